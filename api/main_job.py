@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..basics.errors import InputError
 from ..compare import Rules, analyze, load_rules, save_analysis
-from ..compare.nightly.summary import memory_timeline
+from ..compare.run_summary import memory_timeline
 from ..compare.saving import Stamp
 from ..ingest import Profile, read_profile
 from ..ingest.recognize import Kind, recognize

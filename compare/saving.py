@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from ..model import Steps
 from ..results import Analysis
 from ..store import Store
-from .nightly.summary import RunSummary
+from .run_summary import RunSummary
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The result of the main job. Figures are per device and execution; unknown is None."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from pydantic import Field
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Source = Literal["measured", "compiler", "model"]
 Severity = Literal["high", "medium", "low", "note"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+"""The gravest first."""
 Confidence = Literal["high", "medium", "low"]
 
 

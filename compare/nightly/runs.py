@@ -12,8 +12,8 @@ from ...results import Finding
 from ...results.nightly import RunInfo
 from ...store import Row, Store
 from ...texts import text
-from ..analysis import analyze
-from .summary import RunSummary
+from .. import analyze
+from ..run_summary import RunSummary
 
 _RUNS = """
     SELECT h.*, r.samples_ns, coalesce(r.content_id, r.run_id) AS content_id, r.input_shapes,

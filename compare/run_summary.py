@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import median
 
-from ...model import Steps
-from ...results import Analysis
-from ...store import Row, Store
+from ..model import Steps
+from ..results import Analysis
+from ..store import Row, Store
 
 _MAX_SAMPLES = 1000
 _LAYOUT = re.compile(r"\{[^{}]*\}|/\*.*?\*/")
