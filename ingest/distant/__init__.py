@@ -10,6 +10,7 @@ from pathlib import Path
 from ...basics.errors import InputError
 
 _scheduler = ContextVar[str | None]("scheduler", default=None)
+_FAILURE_LENGTH = 400
 
 
 @contextmanager
@@ -38,4 +39,5 @@ def missing_extra(purpose: str, package: str) -> InputError:
 
 def describe_failure(error: BaseException) -> str:
     """Dask and each of fsspec's back ends raise errors of their own."""
-    return f"{type(error).__name__}: {error}".strip().partition("\n")[0].removesuffix(":")
+    line = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+    return line[:_FAILURE_LENGTH] + "..." * (len(line) > _FAILURE_LENGTH)

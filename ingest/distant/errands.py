@@ -63,7 +63,7 @@ def run_errand(errand: Errand, workers: Workers, scratch: Path, threads: int = 1
 def _on_disk(errand: Errand, workers: Workers, scratch: Path) -> Generator[Path]:
     if isinstance(errand.source, RemoteFile):
         with TemporaryDirectory(prefix="tpuperf-gap-", dir=scratch) as folder:
-            path = Path(folder, Path(errand.source.key).name)
+            path = Path(folder, Path(errand.name).name)
             errand.source.fetch(path, workers.check)
             yield path
         return

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import zipfile
 from datetime import UTC, datetime
 
 import pytest
@@ -85,3 +86,12 @@ def test_without_the_extra(monkeypatch):
         api.analyze("memory://bucket")
     with pytest.raises(api.InputError, match=r"needs Dask: .*\.\[cluster\]"):
         api.analyze(FIXTURES / "synthetic_tpu", scheduler="tcp://127.0.0.1:0")
+
+
+def test_the_newest_capture_in_a_zip_file(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name, year in (("a", 2026), ("b", 2025)):
+            archive.writestr(
+                zipfile.ZipInfo(f"{name}/h.xplane.pb", (year, 1, 1, 0, 0, 0)), TRAINING
+            )
+    assert api.analyze(f"zip://::file://{archive.filename}").capture == "a"
