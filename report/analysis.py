@@ -14,10 +14,10 @@ from ..basics.units import (
 )
 from ..results import Analysis, Finding, OpResult
 from ..texts import first_few, text
+from .cells import device_label, file_and_line
 from .dispatch import blocks_of
 from .document import Block, Bullets, Item, Paragraph, Table, Title, folded
-from .theory import device_label
-from .whole_profile.overview import overview_lines, priorities
+from .overview import overview_lines, priorities
 
 _BAR_WIDTH, _MAX_OP_NAME = 20, 18
 _FINDINGS_SHOWN, _ROWS_SHOWN = 5, 8
@@ -154,7 +154,7 @@ def _findings(analysis: Analysis, most: int | None) -> Iterator[Block]:
 
 def _place(finding: Finding) -> str:
     steps = first_few(finding.steps, 4) if finding.ops else ""
-    line = (finding.source_line or "").rpartition("/")[2]
+    line = file_and_line(finding.source_line)
     return " · ".join(
         filter(None, (finding.site, steps and text("report.in-steps", steps=steps), line))
     )

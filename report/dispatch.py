@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import singledispatch
 from importlib import import_module
+from types import ModuleType
 
 from .document import Block
 from .rows import Rows, rows_blocks
@@ -23,9 +24,6 @@ def table_of(result: object) -> Rows | None:
 blocks_of.register(Rows, rows_blocks)
 
 
-def load_report(result: object) -> None:
-    """Imports the module that registers this result's report. All of them take 0.1 s to import."""
-    own = {"Analysis": ["analysis"], "TheoryReport": ["theory"], "Rows": [], "list": []}
-    every = ["analysis", "evaluated", "exports", "nightly", "theory", "whole_profile"]
-    for name in own.get(type(result).__name__, every):
-        import_module(f".{name}", __package__)
+def load_report(result: object) -> ModuleType:
+    """The module that the result names, which registers its report. All of them take 0.1 s."""
+    return import_module("." + getattr(result, "REPORT", "rows"), __package__)

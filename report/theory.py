@@ -3,20 +3,15 @@
 from collections.abc import Iterator
 
 from ..basics.units import format_bytes, format_count, format_flops, format_quantity, format_time
-from ..results import DeviceDescription, Theory, TheoryReport
+from ..results import Theory, TheoryReport
 from ..texts import text
+from .cells import device_label
 from .dispatch import blocks_of
 from .document import Block, Code, Paragraph, Table, Title, folded
 from .micro import micro_blocks
 from .tiling import advice_blocks, fusion_table, kernels_table, shown_kernels, tiling_blocks
 
 _STEPS_SHOWN = 100
-
-
-def device_label(device: DeviceDescription, assumed: bool) -> str:
-    name = text("report.assumed", device=device.name) if assumed else device.name
-    key = "report.device" if device.cores == 1 else "report.device-cores"
-    return text(key, device=name, cores=device.cores)
 
 
 @blocks_of.register

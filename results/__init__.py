@@ -1,4 +1,7 @@
-"""The typed results that the API returns and the reports print. They are the JSON output too."""
+"""The typed results that the API returns and the reports print. They are the JSON output too.
+
+A result that has a report names its module, within `report`, in `REPORT`.
+"""
 
 from .analysis import (
     Analysis,

@@ -1,6 +1,6 @@
 """The result of the main job. Figures are per device and execution; unknown is None."""
 
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -139,6 +139,8 @@ class Overview(Result):
 
 
 class Analysis(Result):
+    REPORT: ClassVar[str] = "analysis"
+
     run_id: str
     name: str = ""
     status: Literal["ok", "failed"] = "ok"

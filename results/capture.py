@@ -1,5 +1,7 @@
 """The result of `capture`. A figure that the tool did not measure is None."""
 
+from typing import ClassVar
+
 from .base import Result
 from .exports import ExportAnalysis
 
@@ -60,6 +62,8 @@ class Bottleneck(Result):
 
 
 class CaptureResult(Result):
+    REPORT: ClassVar[str] = "exports"
+
     kernel: str | None = None
     """The costliest. The counters below are of its mean launch."""
     platform: str

@@ -88,6 +88,7 @@ class Straggler(Result):
 
 
 class CommReport(ProfileReport):
+    REPORT = "whole_profile.comm"
     MAIN_TABLE = "collectives"
 
     device: str | None = None

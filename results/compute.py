@@ -141,6 +141,7 @@ class SparseCoreOp(Result):
 
 
 class ComputeReport(ProfileReport):
+    REPORT = "whole_profile.compute"
     MAIN_TABLE = "ops"
 
     device: str | None = None

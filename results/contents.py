@@ -78,6 +78,7 @@ class ModuleContents(Result):
 
 
 class InspectReport(ProfileReport):
+    REPORT = "whole_profile.contents"
     MAIN_TABLE = "lines"
 
     capture: str | None = None

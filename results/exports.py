@@ -1,6 +1,6 @@
 """The main job's result on another vendor's export."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from .analysis import Analysis
 from .base import Result
@@ -27,6 +27,8 @@ class KernelResult(Result):
 
 
 class ExportAnalysis(Analysis):
+    REPORT: ClassVar[str] = "exports"
+
     platform: str = ""
     tool: str = ""
     chip: str | None = None

@@ -77,6 +77,7 @@ class AllocatorUse(Result):
 
 
 class MemoryReport(ProfileReport):
+    REPORT = "whole_profile.memory"
     MAIN_TABLE = "buffers"
 
     device: str | None = None

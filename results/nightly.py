@@ -1,6 +1,6 @@
 """The results of ingest, prune, diff, history and check. Unknown is None."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from .analysis import Finding
 from .base import Result, to_frame
@@ -71,6 +71,8 @@ class IngestedRun(Result):
 
 
 class IngestReport(Result):
+    REPORT: ClassVar[str] = "nightly.ingest"
+
     db: str
     runs: list[IngestedRun]
     warnings: list[str] = []
@@ -81,6 +83,8 @@ class IngestReport(Result):
 
 
 class PruneReport(Result):
+    REPORT: ClassVar[str] = "nightly.ingest"
+
     db: str
     pruned: list[str]
     """The ids of the runs whose events were dropped."""
@@ -130,6 +134,8 @@ class OpChange(Change):
 
 class Diff(Result):
     """From one run to another, per device and execution."""
+
+    REPORT: ClassVar[str] = "nightly.diff"
 
     before: RunInfo
     after: RunInfo
@@ -191,6 +197,8 @@ class Series(Result):
 
 
 class History(Result):
+    REPORT: ClassVar[str] = "nightly.history"
+
     op: str | None = None
     """Where set, the times are of the ops that this pattern matches."""
     series: list[Series]
@@ -229,6 +237,8 @@ class RunCheck(Result):
 
 
 class CheckReport(Result):
+    REPORT: ClassVar[str] = "nightly.check"
+
     passed: bool
     checks: list[RunCheck]
     warnings: list[str] = []

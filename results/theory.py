@@ -1,6 +1,6 @@
 """What the math needs. Every figure here comes from the model."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
@@ -70,6 +70,8 @@ class StepTheory(Result):
 
 
 class TheoryReport(Result):
+    REPORT: ClassVar[str] = "theory"
+
     device: str
     device_assumed: bool
     hardware: DeviceDescription

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 class ProfileReport(Result):
     """Each of its tables is a field that holds a list of results."""
 
+    REPORT: ClassVar[str]
     MAIN_TABLE: ClassVar[str]
 
     run_id: str = ""

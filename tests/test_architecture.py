@@ -2,9 +2,11 @@
 
 import ast
 import tomllib
+from importlib import import_module
 
 import pytest
 from samples import ROOT
+from tpuperf_gap.report.dispatch import blocks_of, load_report
 
 LEAVES = {"basics", "results", "texts"}
 MAY_IMPORT = {
@@ -41,3 +43,11 @@ def test_every_package_is_shipped():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     folders = [path.parent for name in MAY_IMPORT for path in (ROOT / name).rglob("__init__.py")]
     assert {".".join(["tpuperf_gap", *f.relative_to(ROOT).parts]) for f in folders} == set(listed)
+
+
+def test_each_result_names_the_module_of_its_report():
+    for path in (ROOT / "results").glob("[a-z]*.py"):
+        for kind in vars(import_module(f"tpuperf_gap.results.{path.stem}")).values():
+            if hasattr(kind, "REPORT"):
+                module = load_report(kind)
+                assert blocks_of.dispatch(kind).__module__ == module.__name__

@@ -8,9 +8,9 @@ from ...basics.units import UNKNOWN, format_bytes, format_count, format_flops, f
 from ...results import Analysis, Theory, TheoryReport
 from ...results.memory import MemoryReport
 from ...texts import text
+from ..cells import file_and_line, source_of, table
 from ..dispatch import blocks_of
 from ..document import Item, Table
-from ..nightly.cells import source_of, table
 from .bars import Bar, bar_chart
 from .chart import BLUE, GREY, INK, RED, Canvas, Chart
 from .page import Heading, Part, parts_of
@@ -178,7 +178,7 @@ def _ops(analysis: Analysis) -> Table:
             op.name,
             op.kind,
             ", ".join(op.steps),
-            (op.source_line or "").rpartition("/")[2],
+            file_and_line(op.source_line),
             format_count(op.occurrences),
             format_flops(op.compiled.flops),
             format_bytes(op.compiled.hbm_bytes),

@@ -1,11 +1,9 @@
-"""The small pieces that these reports share."""
-
-from collections.abc import Iterable
+"""The small pieces that the reports of runs share."""
 
 from ...basics.units import UNKNOWN, format_time
 from ...results.nightly import OpChange, RunInfo
 from ...texts import text
-from ..document import Table
+from ..cells import file_and_line
 
 _MAX_NAME = 48
 
@@ -34,10 +32,6 @@ def run_label(run: RunInfo) -> str:
     return f"{run.name}@{run.mark}" if run.is_stored else run.mark
 
 
-def source_of(source: str | None) -> str:
-    return text(f"timing.{source}") if source else UNKNOWN
-
-
 def shortened(name: str, most: int | None = _MAX_NAME) -> str:
     return name if most is None or len(name) <= most else name[: most - 1] + "…"
 
@@ -53,23 +47,10 @@ def op_label(op: OpChange, most: int | None = _MAX_NAME) -> str:
     return text("diff.new-op" if op.after else "diff.gone-op", op=name)
 
 
-def place_of(op: OpChange) -> str:
-    return (op.source_line or "").rpartition("/")[2]
-
-
 def op_sentence(op: OpChange) -> str:
-    where = " · ".join(filter(None, (op_label(op), ", ".join(op.steps[:3]), place_of(op))))
+    where = " · ".join(
+        filter(None, (op_label(op), ", ".join(op.steps[:3]), file_and_line(op.source_line)))
+    )
     times = {"before": format_time(op.before_ns), "after": format_time(op.after_ns)}
     key = "diff.op-changed" if op.before and op.after else "diff.op-alone"
     return text(key, op=where, change=signed_time(op.change_ns), **times)
-
-
-def table(columns: Iterable[str], rows: list[list[str]], numeric: Iterable[int]) -> Table:
-    """A column with nothing known in it is left out."""
-    header, numbers = [text(f"column.{key}") for key in columns], set(numeric)
-    kept = [at for at in range(len(header)) if any(row[at] not in ("", UNKNOWN) for row in rows)]
-    return Table(
-        [header[at] for at in kept],
-        [[row[at] for at in kept] for row in rows],
-        {place for place, at in enumerate(kept) if at in numbers},
-    )

@@ -6,10 +6,11 @@ from ...basics.terminal import printable
 from ...basics.units import format_time
 from ...results.nightly import CheckReport, Outcome, RunCheck
 from ...texts import text
+from ..cells import table
 from ..dispatch import blocks_of, table_of
 from ..document import Block, Item, Paragraph, Title
 from ..rows import Rows
-from .cells import day_of, op_sentence, signed_percent, table
+from .cells import day_of, op_sentence, signed_percent
 from .diff import explanation
 
 _OPS_SHOWN, _EXPLAINED_SHOWN, _ROWS_SHOWN = 3, 20, 50

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from ...basics.units import format_bytes, format_time
 from ...results.nightly import Change, Diff, OpChange
 from ...texts import first_few, text
+from ..cells import file_and_line, source_of, table
 from ..dispatch import blocks_of, table_of
 from ..document import Block, Paragraph, Table, Title
 from ..rows import Rows, rows_of
-from .cells import op_label, place_of, run_label, signed_percent, signed_time, source_of, table
+from .cells import op_label, run_label, signed_percent, signed_time
 
 _ROWS_SHOWN = 8
 _LEAST_SHARE_SHOWN = 0.005
@@ -127,7 +128,10 @@ def _ops(ops: list[OpChange], *, complete: bool) -> Table:
     if complete or all(op.change_ns is None for op in ops):
         columns, numeric = [*columns, "bytes-before", "bytes-after", "line"], [*numeric, 5, 6]
         for row, op in zip(rows, ops, strict=True):
-            row += [*map(format_bytes, (op.before_hbm_bytes, op.after_hbm_bytes)), place_of(op)]
+            row += [
+                *map(format_bytes, (op.before_hbm_bytes, op.after_hbm_bytes)),
+                file_and_line(op.source_line),
+            ]
     return table(columns, rows, numeric)
 
 

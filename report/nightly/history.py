@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from ...basics.units import UNKNOWN, format_bytes, format_time
 from ...results.nightly import History, RunInfo, Series, Shift
 from ...texts import text
+from ..cells import source_of, table
 from ..dispatch import blocks_of, table_of
 from ..document import Block, Item, Paragraph, Table, Title
 from ..rows import Rows, rows_of
-from .cells import day_of, op_sentence, percent_between, signed_percent, source_of, table
+from .cells import day_of, op_sentence, percent_between, signed_percent
 
 _RUNS_SHOWN, _SHIFTS_SHOWN, _TREND_WIDTH = 12, 5, 20
 _BARS = "▁▂▃▄▅▆▇█"

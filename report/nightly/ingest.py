@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from ...basics.units import format_time
 from ...results.nightly import IngestedRun, IngestReport, PruneReport
 from ...texts import text
+from ..cells import source_of, table
 from ..dispatch import blocks_of, table_of
 from ..document import Block, Paragraph
 from ..rows import Rows, rows_of
-from .cells import source_of, table
 
 _RUNS_SHOWN = 40
 

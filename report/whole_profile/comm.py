@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from ...basics.units import format_bytes, format_time
 from ...results.comm import CollectiveGroup, CommReport, Straggler
 from ...texts import text
+from ..cells import share, short
+from ..dispatch import blocks_of
 from ..document import Block, Paragraph
 from .compute import SPARSECORE, what_a_step_is
-from .tables import Cell, Layout, closing, share, short, table, title
+from .tables import Cell, Layout, closing, table, title
 
 _TIMED: dict[str, str | Cell] = {
     "size": "size_bytes",
@@ -39,7 +41,8 @@ LAYOUTS = {
 }
 
 
-def blocks(report: CommReport, *, complete: bool) -> Iterator[Block]:
+@blocks_of.register
+def comm_blocks(report: CommReport, *, complete: bool) -> Iterator[Block]:
     mesh = ",".join(f"{name}={size}" for name, size in report.mesh.items())
     yield title(report, "comm", report.device, mesh)
     yield Paragraph([_headline(report)], "bold")

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from ...basics.units import UNKNOWN, format_flops, format_quantity, format_time
 from ...results.compute import ComputeReport, Movement, ScopeTime, StepSummary
 from ...texts import text
+from ..cells import device_label, file_and_line, share, short
+from ..dispatch import blocks_of
 from ..document import Block, Paragraph
-from ..theory import device_label
-from .tables import Cell, Layout, closing, share, short, table, title
+from .tables import Cell, Layout, closing, table, title
 
 _TIME: dict[str, str | Cell] = {"time": "self_time_ns", "share": "share_pct"}
 _ROOFLINE: dict[str, str | Cell] = {"efficiency": "efficiency_pct", "shortfall": "shortfall_ns"}
@@ -48,7 +49,7 @@ def _change(move: Movement) -> str:
 
 def _moved(move: Movement) -> str:
     before, after = ((shape or "?").partition("{")[0] for shape in (move.shape_in, move.shape_out))
-    place = (move.source_line or "").rpartition("/")[2] or move.neighbour
+    place = file_and_line(move.source_line) or move.neighbour
     shapes = before if before == after else f"{before} → {after}"
     return f"{move.category} {shapes}" + f" @ {place}" * bool(place)
 
@@ -91,7 +92,8 @@ LAYOUTS = {
 }
 
 
-def blocks(report: ComputeReport, *, complete: bool) -> Iterator[Block]:
+@blocks_of.register
+def compute_blocks(report: ComputeReport, *, complete: bool) -> Iterator[Block]:
     hardware = report.hardware
     yield title(report, "compute", hardware and device_label(hardware, report.device_assumed))
     yield Paragraph([_headline(report)], "bold")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...basics.units import format_bytes
 from ...results.contents import InspectReport
 from ...texts import text
+from ..dispatch import blocks_of
 from ..document import Block, Bullets, Paragraph
 from .tables import Layout, closing, table, title
 
@@ -58,7 +59,8 @@ LAYOUTS = {
 }
 
 
-def blocks(report: InspectReport, *, complete: bool) -> Iterator[Block]:
+@blocks_of.register
+def contents_blocks(report: InspectReport, *, complete: bool) -> Iterator[Block]:
     yield title(report, "inspect")
     counts = {
         "files": len(report.files),

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from ...basics.units import format_bytes
 from ...results.memory import LiveBuffer, MemoryPeak, MemoryPoint, MemoryReport
 from ...texts import text
+from ..cells import share, short
+from ..dispatch import blocks_of
 from ..document import Block, Paragraph
-from .tables import Cell, Layout, closing, share, short, table, title
+from .tables import Cell, Layout, closing, table, title
 
 _SMALL_BYTES = 16 << 10
 _LEVELS, _CHART_WIDTH = "▁▂▃▄▅▆▇█", 64
@@ -66,7 +68,8 @@ LAYOUTS = {
 }
 
 
-def blocks(report: MemoryReport, *, complete: bool) -> Iterator[Block]:
+@blocks_of.register
+def memory_blocks(report: MemoryReport, *, complete: bool) -> Iterator[Block]:
     device = (
         text("report.assumed", device=report.device) if report.device_assumed else report.device
     )

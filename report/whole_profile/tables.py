@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 from ...basics.units import UNKNOWN, format_quantity
 from ...results.whole_profile import ProfileReport
 from ...texts import text
-from ..dispatch import blocks_of, table_of
+from ..cells import share, short
+from ..dispatch import blocks_of, load_report, table_of
 from ..document import Block, Bullets, Paragraph, Table, Title
 from ..rows import Rows
 
@@ -25,29 +25,6 @@ class Layout:
     sums: tuple[str, ...] = ()
     """Fields that the row of folded rows adds up, so that the table still does."""
     kept: Callable[[Sequence[Any], int], Sequence[Any]] = lambda rows, most: rows[:most]
-
-
-def _module_for(report: ProfileReport) -> Any:
-    """The one with `LAYOUTS` and `blocks`, named as the result's. The main job imports none."""
-    return import_module("." + type(report).__module__.rpartition(".")[2], __package__)
-
-
-@blocks_of.register
-def _report_blocks(report: ProfileReport, *, complete: bool) -> Iterator[Block]:
-    return _module_for(report).blocks(report, complete=complete)
-
-
-def share(percent: float | None) -> str:
-    return (
-        UNKNOWN
-        if percent is None
-        else f"{percent:.{0 if percent >= 9.95 or not percent else 1}f} %"
-    )
-
-
-def short(name: str | None, most: int = 34) -> str:
-    """The end of a path says more than its beginning."""
-    return UNKNOWN if not name else name if len(name) <= most else "…" + name[1 - most :]
 
 
 def _figure(field: str, value: Any) -> str:
@@ -68,7 +45,7 @@ def _cell(column: str | Cell, row: object, *, complete: bool) -> str:
 
 def table(report: ProfileReport, name: str, most: int | None) -> Iterator[Block]:
     """Nothing where it has no rows. `most` is None for all of them."""
-    layout: Layout = _module_for(report).LAYOUTS[name]
+    layout: Layout = load_report(report).LAYOUTS[name]
     rows = getattr(report, name)
     if not rows:
         return

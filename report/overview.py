@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...basics.units import UNKNOWN, format_bytes, format_time
-from ...results.analysis import Analysis, Overview
-from ...texts import text
-from ..document import Block, Table
-from .tables import share
+from ..basics.units import UNKNOWN, format_bytes, format_time
+from ..results.analysis import Analysis, Overview
+from ..texts import text
+from .cells import share
+from .document import Block, Table
 
 _PRIORITIES_SHOWN = 5
 

@@ -1,0 +1,46 @@
+"""The small pieces that several reports share."""
+
+from collections.abc import Iterable
+
+from ..basics.units import UNKNOWN
+from ..results import DeviceDescription
+from ..texts import text
+from .document import Table
+
+
+def share(percent: float | None) -> str:
+    return (
+        UNKNOWN
+        if percent is None
+        else f"{percent:.{0 if percent >= 9.95 or not percent else 1}f} %"
+    )
+
+
+def short(name: str | None, most: int = 34) -> str:
+    """The end of a path says more than its beginning."""
+    return UNKNOWN if not name else name if len(name) <= most else "…" + name[1 - most :]
+
+
+def file_and_line(source_line: str | None) -> str:
+    return (source_line or "").rpartition("/")[2]
+
+
+def source_of(source: str | None) -> str:
+    return text(f"timing.{source}") if source else UNKNOWN
+
+
+def device_label(device: DeviceDescription, assumed: bool) -> str:
+    name = text("report.assumed", device=device.name) if assumed else device.name
+    key = "report.device" if device.cores == 1 else "report.device-cores"
+    return text(key, device=name, cores=device.cores)
+
+
+def table(columns: Iterable[str], rows: list[list[str]], numeric: Iterable[int]) -> Table:
+    """A column with nothing known in it is left out."""
+    header, numbers = [text(f"column.{key}") for key in columns], set(numeric)
+    kept = [at for at in range(len(header)) if any(row[at] not in ("", UNKNOWN) for row in rows)]
+    return Table(
+        [header[at] for at in kept],
+        [[row[at] for at in kept] for row in rows],
+        {place for place, at in enumerate(kept) if at in numbers},
+    )
