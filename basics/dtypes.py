@@ -11,6 +11,7 @@ _ALIASES = {
     "fp8": "f8e4m3fn",
     "f8": "f8e4m3fn",
     "float8": "f8e4m3fn",
+    "fp8e4m3": "f8e4m3fn",
     "fp4": "f4e2m1fn",
     "complex64": "c64",
     "complex128": "c128",

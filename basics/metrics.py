@@ -2,6 +2,8 @@
 
 import re
 
+from .terminal import shortened
+
 _UNITS = {
     "pct": "%",
     "ns": "ns",
@@ -24,4 +26,4 @@ def short_kernel_name(name: str, most: int = _MAX_NAME) -> str:
     if "::" in name or name.startswith("void ") or re.search(r"\w\(.*\)$", name):
         plain = re.sub(r"^void |\(anonymous namespace\)::|<?unnamed>::|\((int|bool)\)", "", name)
         name = re.sub(r"\w+::", "", plain.partition("(")[0]) or name
-    return name if len(name) <= most else name[: most - 1] + "…"
+    return shortened(name, most)

@@ -1,10 +1,22 @@
 """Quantities as people read them. Unknown is a dash, never a zero."""
 
+from collections.abc import Iterable
+
 UNKNOWN = "–"
 NS_PER_S = 1e9
 
 
 _PREFIXES = ("", "k", "M", "G", "T", "P")
+
+
+def total(figures: Iterable[float | None]) -> float | None:
+    """Of those that are known; None if none is."""
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known else None
+
+
+def ratio(above: float | None, below: float | None, scale: float = 1) -> float | None:
+    return scale * above / below if above is not None and below else None
 
 
 def _scaled(value: float | None, units: tuple[str, ...], *, precise: bool = False) -> str:
