@@ -14,11 +14,11 @@ from ..store import Row, Store
 from ..texts import first_few, text
 from .gathering import Gathered, gather, namesakes, to_utc
 from .keeping import open_store, refuse_unless_writable
-from .run_sources import ProfileOptions
+from .run_sources import Jobs
 
 
 def ingest_all(
-    roots: Sequence[Path], db: Path, stamp: Stamp, options: ProfileOptions, wait_s: float | None
+    roots: Sequence[Path], db: Path, stamp: Stamp, jobs: Jobs, wait_s: float | None
 ) -> IngestReport:
     refuse_unless_writable(db)
     report = IngestReport(db=str(db), runs=[])
@@ -31,7 +31,7 @@ def ingest_all(
         own = replace(stamp, name=stamp.name or found.name, time=stamp.time or found.time)
         is_read = False
         try:
-            with options.job(found).analyzed(keep_events=True, stamp=own) as run:
+            with jobs.of(found).analyzed(keep_events=True, stamp=own) as run:
                 is_read, analysis = True, run.analysis
                 stored_id = run.keep_in(db, wait_s)
         except InputError as error:
@@ -58,7 +58,7 @@ def ingest_all(
                 **analysis.model_dump(include={"name", "status", "error", "time_ns"}),
             )
         )
-        if found.steps and options.steps is None:
+        if found.steps and jobs.steps is None:
             warned[text("ingest.own-steps", path=found.steps.name)].append(analysis.name)
         for warning in analysis.warnings if analysis.status == "ok" else ():
             warned[warning].append(analysis.name)

@@ -1,13 +1,12 @@
 """The history of runs, and the gate over it.
 
-`steps`, `device`, `module`, `scope`, `rule_files` and `thresholds` are as for `analyze`, and apply
-to each profile that is read. `wait_s` is how long to wait for a store that is in use.
+`wait_s` is how long to wait for a store that is in use.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from ..basics.errors import InputError
 from ..model import Hardware
@@ -16,7 +15,16 @@ from .inputs import StepsLike
 if TYPE_CHECKING:
     from ..results.nightly import CheckReport, Diff, History, IngestReport, PruneReport
 
-__all__ = ["check", "diff", "history", "ingest", "prune"]
+
+class ProfileOptions(TypedDict, total=False):
+    """As for `analyze`. They apply to each profile that is read."""
+
+    steps: StepsLike | None
+    device: str | Path | Hardware | None
+    module: str | None
+    scope: str | None
+    rule_files: Iterable[str | Path]
+    thresholds: Mapping[str, float] | None
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
@@ -38,19 +46,14 @@ def ingest(
     commit: str | None = None,
     time: datetime | str | None = None,
     labels: Mapping[str, str] | None = None,
-    steps: StepsLike | None = None,
-    device: str | Path | Hardware | None = None,
-    module: str | None = None,
-    scope: str | None = None,
-    rule_files: Iterable[str | Path] = (),
-    thresholds: Mapping[str, float] | None = None,
     wait_s: float | None = None,
+    **options: Unpack[ProfileOptions],
 ) -> "IngestReport":
     """Adds each capture under these paths to the store. One that cannot be read is listed so."""
     from ..compare.saving import Stamp
     from .gathering import to_utc
     from .ingesting import ingest_all
-    from .run_sources import ProfileOptions
+    from .run_sources import Jobs
 
     roots = [profiles] if isinstance(profiles, str | Path) else list(profiles)
     for root in roots:
@@ -62,8 +65,7 @@ def ingest(
         None if time is None else to_utc(time),
         {str(key): str(value) for key, value in (labels or {}).items()},
     )
-    options = ProfileOptions(steps, device, module, rule_files, thresholds, scope)
-    return ingest_all([*map(Path, roots)], Path(db), stamp, options, wait_s)
+    return ingest_all([*map(Path, roots)], Path(db), stamp, Jobs(**options), wait_s)
 
 
 def prune(
@@ -97,10 +99,10 @@ def history(
     """Each series of runs, and where it changed. `names` and `op` may be patterns."""
     from ..compare.nightly.policy import Budgets
     from .comparing import history_of
-    from .run_sources import ProfileOptions, RunSources
+    from .run_sources import Jobs, RunSources
 
     settings = Budgets(None if budgets is None else Path(budgets))
-    with RunSources(ProfileOptions(), estimates, wait_s) as sources:
+    with RunSources(Jobs(), estimates, wait_s) as sources:
         return history_of(sources, Path(db), _listed(names), labels, op, last, settings)
 
 
@@ -110,21 +112,15 @@ def diff(
     *,
     db: str | Path | None = None,
     estimates: bool = False,
-    steps: StepsLike | None = None,
-    device: str | Path | Hardware | None = None,
-    module: str | None = None,
-    scope: str | None = None,
-    rule_files: Iterable[str | Path] = (),
-    thresholds: Mapping[str, float] | None = None,
     wait_s: float | None = None,
+    **options: Unpack[ProfileOptions],
 ) -> "Diff":
     """Each is a profile, `FILE:RUN`, or with `db` a reference to a stored run."""
     from ..compare.nightly.diff import diff_runs
     from ..compare.nightly.policy import Budgets
-    from .run_sources import ProfileOptions, RunSources
+    from .run_sources import Jobs, RunSources
 
-    options = ProfileOptions(steps, device, module, rule_files, thresholds, scope)
-    with RunSources(options, estimates, wait_s) as sources:
+    with RunSources(Jobs(**options), estimates, wait_s) as sources:
         old, new = (sources.one(run, None if db is None else Path(db)) for run in (before, after))
         policy = Budgets().of()
         result = diff_runs(old, new, policy, sources.up_to(old)[-policy.window :])
@@ -145,13 +141,8 @@ def check(
     min_effect_pct: float | None = None,
     max_age_hours: float | None = None,
     estimates: bool = False,
-    steps: StepsLike | None = None,
-    device: str | Path | Hardware | None = None,
-    module: str | None = None,
-    scope: str | None = None,
-    rule_files: Iterable[str | Path] = (),
-    thresholds: Mapping[str, float] | None = None,
     wait_s: float | None = None,
+    **options: Unpack[ProfileOptions],
 ) -> "CheckReport":
     """The gate, over a store's newest runs or over a profile. See `passed`; it changes no file.
 
@@ -159,14 +150,13 @@ def check(
     """
     from ..compare.nightly.policy import Budgets
     from .comparing import check_runs
-    from .run_sources import ProfileOptions, RunSources
+    from .run_sources import Jobs, RunSources
 
     _refuse_blank(path=source, baseline=baseline, commit=commit)
     flags = {"since": since, "min_effect_pct": min_effect_pct, "max_age_hours": max_age_hours}
     settings = Budgets(None if budgets is None else Path(budgets), flags)
-    options = ProfileOptions(steps, device, module, rule_files, thresholds, scope)
     store = None if db is None else Path(db)
-    with RunSources(options, estimates, wait_s) as sources:
+    with RunSources(Jobs(**options), estimates, wait_s) as sources:
         report = check_runs(
             sources, Path(source), store, baseline, settings, _listed(names), commit, labels
         )

@@ -9,8 +9,6 @@ from .inputs import StepsLike
 if TYPE_CHECKING:
     from ..results.capture import CaptureResult
 
-__all__ = ["capture"]
-
 
 def capture(
     platform: str,

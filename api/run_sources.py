@@ -19,8 +19,8 @@ from .main_job import Job
 
 
 @dataclass
-class ProfileOptions:
-    """How each profile is analysed. What is wrong with these is refused before any is read."""
+class Jobs:
+    """The main job for each of many profiles. A bad option is refused before any is read."""
 
     steps: StepsLike | None = None
     device: str | Path | Hardware | None = None
@@ -35,7 +35,7 @@ class ProfileOptions:
         self.rule_files = list(self.rule_files)
         load_rules(self.rule_files, self.thresholds)
 
-    def job(self, found: Gathered) -> Job:
+    def of(self, found: Gathered) -> Job:
         return Job(
             found.profile,
             self.steps or found.steps,
@@ -71,7 +71,7 @@ class StoredRuns:
 class RunSources:
     """Use it in a `with` block: the stores stay open for reading until its end."""
 
-    options: ProfileOptions
+    jobs: Jobs
     estimates: bool = False
     wait_s: float | None = None
     warnings: list[str] = field(default_factory=list[str])
@@ -100,12 +100,12 @@ class RunSources:
 
     def analyzed(self, found: Gathered, name: str | None = None) -> Run:
         stamp = Stamp(name or found.name, time=found.time)
-        with self.options.job(found).analyzed(keep_events=False, stamp=stamp) as analyzed:
+        with self.jobs.of(found).analyzed(keep_events=False, stamp=stamp) as analyzed:
             (run,) = self._loaded(analyzed.store)
             details = run.details  # while the store is open
         run.load_details = lambda: details
         run.info.path, run.info.is_stored = found.path, False
-        if found.steps and self.options.steps is None:
+        if found.steps and self.jobs.steps is None:
             self.warnings.append(text("ingest.own-steps", path=found.steps))
         if analyzed.analysis.status == "ok":
             self.warnings += [f"{stamp.name}: {warning}" for warning in analyzed.analysis.warnings]

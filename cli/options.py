@@ -20,7 +20,7 @@ ModuleOption = Annotated[
 ]
 FormatOption = Annotated[
     str | None,
-    Option("--format", "-f", help="text, json, markdown, html or csv. Default: by -o's ending."),
+    Option("--format", "-f", help="text, json, markdown, html; csv for a table. Default: by -o."),
 ]
 OutputOption = Annotated[Path | None, Option("--output", "-o", help="Write to this file.")]
 AllOption = Annotated[bool, Option("--all", help="Fold nothing away.")]

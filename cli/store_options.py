@@ -1,11 +1,15 @@
 """Options of the commands that work on a store."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from ..basics.errors import InputError
+from .options import thresholds_of
+
+if TYPE_CHECKING:
+    from ..api.nightly import ProfileOptions
 
 OwnStepsOption = Annotated[
     Path | None, Option("--steps", help="steps.json. Default: one of that name beside the profile.")
@@ -22,6 +26,24 @@ WaitOption = Annotated[
     float | None,
     Option("--wait", metavar="SECONDS", help="For a database that is in use. Default: 120."),
 ]
+
+
+def profile_options(
+    steps: Path | None,
+    device: str | None,
+    module: str | None,
+    scope: str | None,
+    rule_files: list[Path] | None,
+    threshold: list[str] | None,
+) -> "ProfileOptions":
+    return {
+        "steps": steps,
+        "device": device,
+        "module": module,
+        "scope": scope,
+        "rule_files": rule_files or (),
+        "thresholds": thresholds_of(threshold),
+    }
 
 
 def named_texts(flag: str, settings: list[str] | None) -> dict[str, str]:

@@ -11,6 +11,7 @@ for _name in [
     "offline",
     "whole_profile",
     "nightly",
+    "gate",
     "sql",
     "profilers",
     "catalogues",

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from ...basics.errors import InputError
+from ..app import app
 from ..options import (
     AllOption,
     DeviceOption,
@@ -16,7 +17,6 @@ from ..options import (
     RulesOption,
     ScopeOption,
     ThresholdOption,
-    thresholds_of,
 )
 from ..output import Output
 from ..store_options import (
@@ -26,9 +26,11 @@ from ..store_options import (
     OwnStepsOption,
     WaitOption,
     named_texts,
+    profile_options,
 )
 
 
+@app.command("check")
 def check(
     source: Annotated[str, Argument(help="A database, for its newest runs; or a profile.")],
     baseline: Annotated[
@@ -90,13 +92,8 @@ def check(
         min_effect_pct=min_effect,
         max_age_hours=max_age,
         estimates=estimates,
-        steps=steps,
-        device=device,
-        module=module,
-        scope=scope,
-        rule_files=rule_files or (),
-        thresholds=thresholds_of(threshold),
         wait_s=wait,
+        **profile_options(steps, device, module, scope, rule_files, threshold),
     )
     destination.show(report, report.warnings)
     for other in others:

@@ -1,4 +1,4 @@
-"""The history of runs, and the gate over it."""
+"""The history of runs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +16,6 @@ from ..options import (
     RulesOption,
     ScopeOption,
     ThresholdOption,
-    thresholds_of,
 )
 from ..output import Output, print_message
 from ..store_options import (
@@ -27,8 +26,8 @@ from ..store_options import (
     OwnStepsOption,
     WaitOption,
     named_texts,
+    profile_options,
 )
-from .gate import check
 
 _RUN_HELP = "A profile, or with --db a stored run: an id, name, commit, NAME@COMMIT or NAME~1."
 
@@ -68,13 +67,8 @@ def ingest(
         commit=commit,
         time=time,
         labels=named_texts("--label", label),
-        steps=steps,
-        device=device,
-        module=module,
-        scope=scope,
-        rule_files=rule_files or (),
-        thresholds=thresholds_of(threshold),
         wait_s=wait,
+        **profile_options(steps, device, module, scope, rule_files, threshold),
     )
     if len(report.runs) > len(report.unreadable):
         destination.show(report, report.warnings)
@@ -143,18 +137,10 @@ def diff(
         after,
         db=db,
         estimates=estimates,
-        steps=steps,
-        device=device,
-        module=module,
-        scope=scope,
-        rule_files=rule_files or (),
-        thresholds=thresholds_of(threshold),
         wait_s=wait,
+        **profile_options(steps, device, module, scope, rule_files, threshold),
     )
     destination.show(result, result.warnings)
-
-
-app.command("check")(check)
 
 
 @app.command("prune")
