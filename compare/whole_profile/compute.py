@@ -128,6 +128,7 @@ def _missing(subject: Subject, report: ComputeReport, unknown: list[OpTime]) -> 
     if unknown and ((report.unknown_cost_ns or 0) > least_ns or not subject.is_timed):
         share = format_percent(round(ratio(report.unknown_cost_ns, report.busy_ns, 100) or 0, 1))
         names = first_few(list(dict.fromkeys(op.name for op in unknown)), 1)
-        yield text("compute.missing-cost", names=names, share=share)
+        on_gpu = subject.has("devices", "platform = 'gpu'")
+        yield text("compute.missing-cost" + "-gpu" * on_gpu, names=names, share=share)
     if report.ops and not any(op.scope for op in report.ops):
         yield text("compute.missing-scopes")

@@ -165,6 +165,8 @@ def test_two_concurrent_ops_of_100_us(tmp_path):
         )
     report = api.compute(capture.save(tmp_path / "a.xplane.pb"))
     assert (report.span_ns, report.busy_ns, report.idle_ns) == (100e3, 200e3, 0)
+    advice = " ".join(report.missing_inputs)
+    assert "GPU library" in advice and "pallas" not in advice
 
 
 def test_hosts_that_disagree_are_not_averaged_in_silence(tmp_path):
