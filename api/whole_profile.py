@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ..results.memory import MemoryReport
     from ..results.whole_profile import ProfileReport
 
-__all__ = ["comm", "compute", "inspect", "memory"]
 
 _Report = TypeVar("_Report", bound="ProfileReport")
 _Device = str | Path | Hardware | None
@@ -80,8 +79,9 @@ def comm(
     thresholds: Mapping[str, float] | None = None,
 ) -> "CommReport":
     """Every collective. `mesh` is the JAX mesh's shape; `mesh_spec` says how it lies on chips."""
+    from ..basics.mesh import parse_mesh
     from ..compare.whole_profile.comm import comm as question
-    from ..compare.whole_profile.mesh_spec import load_mesh_spec, parse_mesh
+    from ..compare.whole_profile.mesh_spec import load_mesh_spec
 
     sizes = None if mesh is None else parse_mesh(mesh)
     spec = None if mesh_spec is None else load_mesh_spec(mesh_spec)
@@ -102,6 +102,7 @@ def _answer(
     from ..compare import load_rules
     from ..compare.whole_profile.subject import Filters, Subject
     from ..store import Store, is_store_file
+    from .keeping import open_store
 
     given = {name: str(value) for name, value in (filters or {}).items() if value is not None}
     if (
@@ -123,7 +124,7 @@ def _answer(
         return question(subject)
 
     if is_store_file(Path(source)):
-        with Store(source, read_only=True) as store:
+        with open_store(Path(source)) as store:
             row = store.find_run(run)
             subject = Subject(store, row["run_id"], rules, chosen, hardware, row)
             report = ask(subject)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..basics.errors import InputError
+from ..basics.mesh import parse_mesh
 from .arguments import SpecReader
-from .devices import find_target, parse_mesh
+from .devices import find_target
 from .output_folder import INFO_FILE, check_replaceable, publish
 from .pickling import pickle_by_value
 from .process import require, run_child
@@ -49,7 +50,7 @@ def compile_for_tpu(
             `ShapeDtypeStruct`, or a pytree of them. `4096@x` shards a dimension over a mesh
             axis, and a closing `{0,1}` pins the layout, minor dimension first.
         output: A folder that is new, empty, or holds an earlier output.
-        device: One of `device_names()`.
+        device: One of `device_names()`, or another name for it.
         llo: Keep the instruction bundles of each Pallas kernel.
         time_limit_s: For importing, tracing and compiling together.
         mesh: Axis sizes such as `"x=4,y=2"`. Without one, the program is for one device.

@@ -12,7 +12,7 @@ LEAVES = {"basics", "results", "texts"}
 MAY_IMPORT = {
     **{leaf: set() for leaf in (*LEAVES, "protos")},
     "store": {"basics"},
-    "offline": {"basics", "protos"},
+    "offline": {"basics", "protos", "model"},
     "profilers": LEAVES,
     "ingest": {"basics", "texts", "protos", "store", "profilers"},
     "model": LEAVES,

@@ -1,4 +1,4 @@
-"""`--mesh-spec` and `--mesh`: how the user says that the devices are arranged."""
+"""`--mesh-spec`: how the user says that the mesh lies on the chips."""
 
 import math
 import re
@@ -113,17 +113,3 @@ def load_mesh_spec(source: str | Path | Mapping[str, Any]) -> MeshSpec:
             key: value for key, value in cast(dict[str, Any], fields).items() if value is not None
         }
     return validate(MeshSpec, fields, str(path))
-
-
-def parse_mesh(mesh: str | Mapping[str, int]) -> dict[str, int]:
-    """`data=4,model=2`, in the order of the JAX mesh."""
-    parts = (
-        re.findall(r"[^\s,;{}]+", re.sub(r"""['"]?\s*[=:]\s*""", "=", mesh))
-        if isinstance(mesh, str)
-        else [f"{k}={v}" for k, v in mesh.items()]
-    )
-    found = [re.fullmatch(r"""['"]?([^=\s]+)=([1-9]\d{0,6})""", part) for part in parts]
-    sizes = {axis[1]: int(axis[2]) for axis in found if axis}
-    if not sizes or len(sizes) < len(parts):
-        raise InputError(f"--mesh {mesh}: expected each axis once with its size, as data=4,model=2")
-    return sizes

@@ -6,8 +6,9 @@ from collections import namedtuple
 
 import pytest
 from tpuperf_gap.basics.errors import InputError
+from tpuperf_gap.basics.mesh import parse_mesh
 from tpuperf_gap.offline.arguments import ArraySpec, SpecReader, parse_array
-from tpuperf_gap.offline.devices import find_target, parse_mesh
+from tpuperf_gap.offline.devices import find_target
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,7 @@ def test_mesh():
 def test_the_smallest_slice_that_fits_is_chosen():
     assert find_target("TPU v7x", 8).topology == "tpu7x:2x2x1"
     assert find_target("v6e", 8).topology == "v6e:2x4"
+    assert [find_target(name, 1).device for name in ("Ironwood", "TPU v5 lite")] == ["v7x", "v5e"]
     with pytest.raises(InputError, match="limit for v5e is 256"):
         find_target("v5e", 512)
     with pytest.raises(InputError, match=r'"h100".*v6e'):
