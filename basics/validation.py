@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
@@ -11,6 +12,7 @@ from .errors import InputError
 Model = TypeVar("Model", bound=BaseModel)
 
 
+@lru_cache(maxsize=4096)
 def keyword(spelling: str) -> str:
     """`Layer Norm`, `layer-norm.` and their full-width forms are all `layer_norm`."""
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", spelling).lower())

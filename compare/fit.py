@@ -7,7 +7,7 @@ from ..basics.shapes import Array
 from ..model import Steps, Tensor
 from ..model.dataflow import values_of
 from .program import Buffer, Program
-from .sizes import is_padded_form, same_tensor
+from .sizes import ByArray
 
 _SAME_SIZE = 1.1
 """Steps often leave out a bias, a mask or a seed."""
@@ -79,9 +79,10 @@ def _elements(tensors: list[Tensor]) -> int:
 
 def _missing(tensors: list[Tensor], buffers: list[Buffer], shards: int) -> list[Tensor]:
     # A scan takes its layers' tensors stacked along a new first dimension.
-    found = {Array("", buffer.array.dims[skip:]) for buffer in buffers for skip in _skips(buffer)}
+    shapes = {buffer.array.dims[skip:] for buffer in buffers for skip in _skips(buffer)}
+    found = ByArray((Array("", dims), True) for dims in shapes)
     is_present = {
-        wanted: any(same_tensor(a, wanted, shards) or is_padded_form(a, wanted) for a in found)
+        wanted: any(found.parts_of(wanted, shards)) or any(found.padded_forms_of(wanted))
         for wanted in {tensor.array for tensor in tensors}
     }
     return [tensor for tensor in tensors if not is_present[tensor.array]]

@@ -1,17 +1,17 @@
 """Which ops do which steps: by the step's own `match`, else by name, else by structure."""
 
-import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from functools import cache
 
+from ..basics.shapes import Array
 from ..model import Step, Steps
-from ..model.dataflow import values_of
-from ..model.flops import is_movement
 from ..results import Confidence
 from .dot_matching import assign_dots
-from .program import Dot, Op, OpKind, Program
-from .sizes import is_padded_form, same_tensor
+from .name_matching import assign_by_name
+from .program import Buffer, Dot, Op, OpKind, Program
+from .sizes import same_tensor
+from .tensor_matching import assign_by_tensors, assign_vector_steps
 
 
 @dataclass
@@ -19,11 +19,12 @@ class Matching:
     ops_of_step: list[list[Op]]
     methods: list[tuple[str, Confidence] | None]
     step_of_dot: dict[Dot, int] = field(default_factory=dict[Dot, int])
-    steps_of_op: dict[Op, list[int]] = field(default_factory=dict[Op, list[int]])
+    steps_of_op: dict[Op, dict[int, None]] = field(default_factory=dict[Op, dict[int, None]])
+    """In the order in which they were matched."""
 
     def link(self, step: int, op: Op, method: str, confidence: Confidence) -> None:
-        if step not in self.steps_of_op.setdefault(op, []):
-            self.steps_of_op[op].append(step)
+        if step not in self.steps_of_op.setdefault(op, {}):
+            self.steps_of_op[op][step] = None
             self.ops_of_step[step].append(op)
         self.methods[step] = self.methods[step] or (method, confidence)
 
@@ -49,148 +50,62 @@ class Matching:
 def match_steps(steps: Steps, program: Program, shards: int) -> Matching:
     count = len(steps.steps)
     matching = Matching([[] for _ in range(count)], [None] * count)
-    _match_by_name(steps.steps, program, matching)
+
+    def free() -> dict[int, Step]:
+        return {i: step for i, step in enumerate(steps.steps) if not matching.methods[i]}
+
+    for step, op, method in assign_by_name(steps.steps, program):
+        matching.link(step, op, method, "high")
     named = {op: list(its_steps) for op, its_steps in matching.steps_of_op.items()}
     for op, dot, step, exact in assign_dots(steps, program, shards, named):
         matching.step_of_dot[dot] = step
         matching.link(step, op, "structure", "high" if exact else "medium")
-    _match_collectives(steps.steps, program, matching)
-    _match_by_tensors(steps.steps, program, shards, matching)
-    _match_vector_steps(steps.steps, program, shards, matching)
+    _match_collectives(free(), program, matching)
+    for step, op in assign_by_tensors(free(), program, shards, matching.steps_of_op):
+        matching.link(step, op, "structure", "low")
+    for step, op in assign_vector_steps(steps.steps, free(), program, shards, matching.steps_of_op):
+        matching.link(step, op, "structure", "medium")
     _name_buffers(steps.steps, matching, shards)
     _attach_helpers(program, matching)
     return matching
 
 
-def _match_by_name(steps: list[Step], program: Program, matching: Matching) -> None:
-    # A fusion holds ops of several scopes, and a matmul step is named by the matmul's own.
-    by_name: dict[tuple[str, bool], list[Op]] = defaultdict(list)
-    for op in program.ops:
-        own_name = {re.sub(r"\.\d+$", "", op.name)} if op.kind is OpKind.KERNEL else set[str]()
-        of_dots = {dot.scope for dot in op.dots if dot.scope} or op.scopes
-        for on_mxu, scopes in ((True, of_dots), (False, op.scopes)):
-            for name in own_name | _scope_names(scopes):
-                by_name[name, on_mxu].append(op)
-    for index, step in enumerate(steps):
-        for op in program.ops if step.match else ():
-            if any(fnmatchcase(text, glob) for glob in step.match for text in _labels(op)):
-                matching.link(index, op, "explicit", "high")
-        for op in () if matching.methods[index] else by_name.get((step.name, step.on_mxu), ()):
-            matching.link(index, op, "scope", "high")
-
-
-def _scope_names(scopes: set[str]) -> set[str]:
-    # `jvp(name)` is the forward pass under autodiff. `transpose(jvp(name))` is other work.
-    forward = [scope.split("/") for scope in scopes if "transpose(jvp" not in scope]
-    # The first segment is the jitted function, and the last is the primitive.
-    return {re.sub(r"^(?:\w+\()+|\)+$", "", name) for path in forward for name in path[1:-1]}
-
-
-def _labels(op: Op) -> list[str]:
-    line = op.source_line or ""
-    segments = [segment for scope in op.scopes for segment in scope.split("/")]
-    return [op.name, line, line.rpartition("/")[2], *op.scopes, *segments]
-
-
-def _match_collectives(steps: list[Step], program: Program, matching: Matching) -> None:
+def _match_collectives(free: dict[int, Step], program: Program, matching: Matching) -> None:
     """Each takes the next of its kind. A TPU may do a reduce-scatter as a sliced all-reduce."""
-    free = [op for op in program.ops if op.kind is OpKind.COLLECTIVE and op.link_bytes]
-    for index, step in enumerate(steps):
-        if step.family != "collective" or matching.methods[index]:
+    waiting: dict[str, deque[Op]] = defaultdict(deque)
+    for op in (op for op in program.ops if op.kind is OpKind.COLLECTIVE and op.link_bytes):
+        for opcode in op.opcodes:
+            waiting[opcode].append(op)
+    taken: set[Op] = set()
+    for index, step in free.items():
+        if step.family != "collective":
             continue
         kind = step.op_type.replace("_", "-")
-        names = (kind, "all-reduce") if kind == "reduce-scatter" else (kind,)
-        fitting = (op for name in names for op in free if name in op.opcodes)
-        if op := next(fitting, None):
-            free.remove(op)
-            matching.link(index, op, "structure", "medium")
-
-
-def _touches(op: Op, step: Step, shards: int) -> int:
-    """How many of the step's tensors are among the op's operands and results."""
-    arrays = [buffer.array for buffer in op.inputs + op.outputs]
-    return sum(
-        any(same_tensor(a, tensor.array, shards) or is_padded_form(a, tensor.array) for a in arrays)
-        for tensor in step.inputs + step.outputs
-    )
-
-
-def _match_by_tensors(steps: list[Step], program: Program, shards: int, matching: Matching) -> None:
-    """Matmuls in an op that we cannot see into, and the moves that the steps ask for."""
-    opaque = [op for op in program.ops if op.is_opaque]
-    moves = [op for op in program.ops if op.kind is OpKind.MOVEMENT]
-    for index, step in enumerate(steps):
-        candidates = opaque if step.on_mxu else moves if is_movement(step.op_type) else []
-        if not matching.methods[index] and candidates:
-            best = max(
-                candidates,
-                key=lambda op: (_touches(op, step, shards), op not in matching.steps_of_op),
-            )
-            if _touches(best, step, shards):
-                matching.link(index, best, "structure", "low")
-
-
-def _match_vector_steps(
-    steps: list[Step], program: Program, shards: int, matching: Matching
-) -> None:
-    """A vector step goes with the vector work of its size that follows the same matmuls."""
-    step_anchors = [{index} if step.on_mxu else set[int]() for index, step in enumerate(steps)]
-    for value in sorted(values_of(steps), key=lambda value: value.producer or 0):
-        for reader in value.readers if value.producer is not None else ():
-            if not steps[reader].on_mxu:
-                step_anchors[reader] |= step_anchors[value.producer or 0]
-
-    passed_on: dict[Op | None, set[int]] = {None: set()}
-    offers: dict[int | None, list[Op]] = defaultdict(list)
-    for op in program.ops:
-        own = {step for step in matching.steps_of_op.get(op, ()) if steps[step].on_mxu}
-        sources = [passed_on.get(buffer.producer, set()) for buffer in op.inputs]
-        inherited = set[int]().union(*sources)
-        passed_on[op] = own or inherited
-        if op.kind.computes and (op.vpu_flops or op.is_opaque or op.kind is OpKind.VECTOR):
-            for anchor in [*own, *inherited, *([None] if not all(sources) else [])]:
-                offers[anchor].append(op)
-
-    order = {op: position for position, op in enumerate(program.ops)}
-    named = {
-        op for op, its in matching.steps_of_op.items() if any(not steps[s].on_mxu for s in its)
-    }
-    alike: dict[tuple[Op, ...], list[int]] = defaultdict(list)
-    for index, step in enumerate(steps):
-        if not step.on_mxu and step.family != "collective" and not matching.methods[index]:
-            offered = {op for anchor in step_anchors[index] or [None] for op in offers[anchor]}
-            fitting = sorted(
-                (op for op in offered if _works_on(op, step, shards)), key=order.__getitem__
-            )
-            alike[tuple([op for op in fitting if op not in named] or fitting)].append(index)
-    for ops, indices in alike.items():
-        one_each = len(ops) == len(indices) and all(op.kind is not OpKind.MATMUL for op in ops)
-        for position, index in enumerate(indices):
-            for op in ops[position : position + 1] if one_each else ops:
-                matching.link(index, op, "structure", "medium")
-
-
-def _works_on(op: Op, step: Step, shards: int) -> bool:
-    largest = max(tensor.array.elements for tensor in step.inputs + step.outputs)
-    # A loop does the step in as many pieces as it has turns.
-    pieces = {1, shards, round(op.runs), round(op.runs) * shards}
-    if any(size * count == largest for size in op.sizes for count in pieces):
-        return True
-    if op.kind is OpKind.KERNEL and (op.dots or op.is_opaque):
-        return True  # its intermediates are hidden in it
-    return (op.kind is not OpKind.MATMUL or not op.sizes) and _touches(op, step, shards) > 0
+        for ops in (waiting[kind], *[waiting["all-reduce"]] * (kind == "reduce-scatter")):
+            while ops and ops[0] in taken:
+                ops.popleft()
+            if ops:
+                taken.add(ops[0])
+                matching.link(index, ops[0], "structure", "medium")
+                break
 
 
 def _name_buffers(steps: list[Step], matching: Matching, shards: int) -> None:
     """An array like a step's output, which none of the step's own ops reads, is that output."""
-    for step, ops in zip(steps, matching.ops_of_step, strict=True):
+
+    @cache
+    def results_like(ops: tuple[Op, ...], wanted: Array) -> list[Buffer]:
         read = {buffer for op in ops for buffer in op.inputs}
-        made = [b for op in ops if op.kind.computes for b in op.outputs if b not in read]
+        made = (b for op in ops if op.kind.computes for b in op.outputs if b not in read)
+        return [buffer for buffer in made if same_tensor(buffer.array, wanted, shards)]
+
+    for step, ops in zip(steps, matching.ops_of_step, strict=True):
+        named: set[Buffer] = set()
         for tensor in step.outputs:
-            alike = [buffer for buffer in made if same_tensor(buffer.array, tensor.array, shards)]
-            if alike:
-                alike[-1].name = tensor.name
-                made.remove(alike[-1])
+            alike = reversed(results_like(tuple(ops), tensor.array))
+            if buffer := next((buffer for buffer in alike if buffer not in named), None):
+                buffer.name = tensor.name
+                named.add(buffer)
 
 
 def _attach_helpers(program: Program, matching: Matching) -> None:
@@ -204,9 +119,9 @@ def _attach_helpers(program: Program, matching: Matching) -> None:
             first_user.setdefault(buffer, op)
 
     def adopt(op: Op, neighbours: list[Op | None]) -> None:
-        matched = [matching.steps_of_op[n][0] for n in neighbours if n in matching.steps_of_op]
+        matched = [matching.steps_of_op[n] for n in neighbours if n in matching.steps_of_op]
         if matched and not op.kind.computes and op not in matching.steps_of_op:
-            matching.link(matched[0], op, "structure", "low")
+            matching.link(next(iter(matched[0])), op, "structure", "low")
 
     for op in program.ops:
         if op.kind is OpKind.COLLECTIVE:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ..model import Steps
 from .program import Op, Program
 from .scopes import ScopePattern, layer_of, phase_of, stem_of
+from .sizes import divisors
 
 
 @dataclass
@@ -33,7 +34,8 @@ def restrict(program: Program, pattern: ScopePattern, steps: Steps | None) -> Sc
             "/".join(p for p in path.split("/") if any(map(str.isdigit, p))), []
         ).extend(ops)
     layers = sorted(by_layer.values(), key=lambda ops: sum(map(_weight, ops)))
-    alike = [ops for ops in layers if _paths(ops) == _paths(layers[-1])]
+    costliest = _paths(layers[-1])
+    alike = [ops for ops in layers if _paths(ops) == costliest]
     positions = {op: position for position, op in enumerate(program.ops)}
     ops = sorted(alike[len(alike) // 2], key=positions.__getitem__)
 
@@ -73,9 +75,7 @@ def _counts(ops: list[Op]) -> list[int]:
     runs: Counter[object] = Counter()
     for op in _anchors(ops):
         runs[_kind(op)] += round(op.runs)
-    most = math.gcd(*runs.values()) or 1
-    divisors = {d for d in range(1, math.isqrt(most) + 1) if most % d == 0}
-    return sorted(divisors | {most // d for d in divisors}, reverse=True)
+    return divisors(math.gcd(*runs.values()) or 1)[::-1]
 
 
 def _closest(
@@ -96,7 +96,8 @@ def _one_of(ops: list[Op], count: int, program: Program) -> list[Op]:
     if (unrolled := count // trips) > 1:
         anchors = _anchors(ops)
         firsts = [op for op in anchors if _kind(op) == _kind(anchors[0])]
-        starts = [ops.index(op) for op in firsts[:: max(len(firsts) // unrolled, 1)]] + [len(ops)]
+        leading = set(firsts[:: max(len(firsts) // unrolled, 1)])
+        starts = [at for at, op in enumerate(ops) if op in leading] + [len(ops)]
         middle = (len(starts) - 2) // 2
         ops = ops[starts[middle] : starts[middle + 1]]
     for op in _with_helpers(program, ops) if trips > 1 else ():

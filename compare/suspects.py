@@ -12,6 +12,7 @@ from ..texts import first_few, text
 from .matching import Matching
 from .program import Access, Op, Program
 from .rules import Rules
+from .sizes import ByArray
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,10 @@ class Case:
         return values_of(self.steps.steps) if self.steps else []
 
     @cached_property
+    def values_by_array(self) -> ByArray[Value]:
+        return ByArray((value.tensor.array, value) for value in self.values)
+
+    @cached_property
     def fusion_groups(self) -> list[int]:
         return declared_groups(self.steps.steps if self.steps else [])
 
@@ -119,14 +124,17 @@ class Case:
     def steps_of(self, ops: Iterable[Op]) -> list[int]:
         return sorted({step for op in ops for step in self.matching.steps_of_op.get(op, ())})
 
+    def has_steps(self, op: Op) -> bool:
+        return op in self.matching.steps_of_op
+
     def uncovered_ops(self) -> list[Op]:
         """The ops that compute something which no step describes, the costliest first."""
-        ops = [op for op in self.op_times_ns if op.kind.computes and not self.steps_of([op])]
+        ops = [op for op in self.op_times_ns if op.kind.computes and not self.has_steps(op)]
         return sorted(ops, key=lambda op: -self.op_times_ns[op])
 
     def unknown_ops(self) -> list[Op]:
         """Those with no cost of their own and no step to give them one, the costliest first."""
-        ops = [op for op in self.op_times_ns if not op.cost_known and not self.steps_of([op])]
+        ops = [op for op in self.op_times_ns if not op.cost_known and not self.has_steps(op)]
         ops = [op for op in ops if not op.name.startswith("infeed")]
         return sorted(ops, key=lambda op: -self.op_times_ns[op])
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 
 from .op_types import CONVOLUTIONS, NORMALIZATIONS, is_elementwise, is_movement
@@ -12,6 +13,8 @@ from .step_format import Step
 Labels = tuple[str | None, ...]
 """None: the dimension is broadcast, or can only be taken whole."""
 Dims = tuple[int, ...]
+Reading = list[tuple[int | None, int | None]]
+"""For each dimension of a matmul's result, its place in each operand."""
 
 _MAX_MATMUL_RANK = 6
 _MAX_READINGS = 32
@@ -175,10 +178,10 @@ def _matmul(step: Step) -> Indexing | None:
     left, right, out = step.inputs[0].shape, step.inputs[1].shape, step.outputs[0].shape
     if max(map(len, (left, right, out))) > _MAX_MATMUL_RANK:
         return None
-    readings = list(islice(_readings(left, right, out, []), _MAX_READINGS))
+    readings = _first_readings(left, right, out)
     stated_k = step.flops_vars.get("K")
 
-    def contracts_stated_k(sources: list[tuple[int | None, int | None]]) -> bool:
+    def contracts_stated_k(sources: Reading) -> bool:
         return math.prod(_others(left, [a for a, _ in sources]).values()) == stated_k
 
     if not readings:
@@ -206,10 +209,13 @@ def _others(dims: Dims, taken: Collection[int | None]) -> dict[int, int]:
     return {at: size for at, size in enumerate(dims) if at not in taken and size > 1}
 
 
-def _readings(
-    left: Dims, right: Dims, out: Dims, sources: list[tuple[int | None, int | None]]
-) -> Iterator[list[tuple[int | None, int | None]]]:
-    """For each dimension of the result, its place in each operand. The usual reading is first."""
+@lru_cache(maxsize=4096)
+def _first_readings(left: Dims, right: Dims, out: Dims) -> list[Reading]:
+    return list(islice(_readings(left, right, out, []), _MAX_READINGS))
+
+
+def _readings(left: Dims, right: Dims, out: Dims, sources: Reading) -> Iterator[Reading]:
+    """The usual one is first."""
     taken = [a for a, _ in sources], [b for _, b in sources]
     if len(sources) == len(out):
         summed = [

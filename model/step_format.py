@@ -1,6 +1,7 @@
 """One step of steps.json, and its tensors. steps.schema.json describes each key."""
 
 import math
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,6 +24,8 @@ MAX_ELEMENTS = 1 << 56
 SCHEMA_FILE = Path(__file__).parent / "steps.schema.json"
 
 Size = Annotated[int, Field(gt=0)]
+
+_array = lru_cache(maxsize=1 << 16)(Array)
 
 
 class _Entry(BaseModel):
@@ -68,7 +71,7 @@ class Tensor(_Entry):
 
     @property
     def array(self) -> Array:
-        return Array(self.dtype, self.shape)
+        return _array(self.dtype, self.shape)
 
 
 class Step(_Entry):

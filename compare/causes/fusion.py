@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import chain
 
 from ...basics.shapes import Array
 from ...model.dataflow import always_fusable
 from ...texts import text
 from ..program import Buffer, Op
-from ..sizes import same_tensor
+from ..sizes import ByArray
 from ..suspects import Case, Facts, Suspect, compiled, listing, modelled
 
 
@@ -25,7 +26,7 @@ def round_trips(case: Case, ops: set[Op]) -> Iterator[Suspect]:
     ratio = case.rules["round-trip"].thresholds["size_over_floor"]
     for buffer in trips:
         touching = [access.op for access in buffer.writes + buffer.reads]
-        described = case.steps and all(case.steps_of([op]) for op in touching if op in ops)
+        described = case.steps and all(case.has_steps(op) for op in touching if op in ops)
         moved_bytes = buffer.array.logical_bytes * len(touching)
         is_huge = moved_bytes > ratio * (case.theory.min_hbm_bytes or math.inf)
         if not described and not (case.program.is_whole and (is_huge or _xla_could_fuse(buffer))):
@@ -67,6 +68,10 @@ def _declared(case: Case, trips: list[Buffer]) -> set[Buffer]:
         if buffer.producer and any(read.op.dots for read in buffer.reads):
             for step in case.steps_of([buffer.producer]):
                 before_matmuls[step].append(buffer)
+    by_turns = {
+        turns: ByArray((kind[0], kind) for kind in kinds if kind[1] == turns)
+        for turns in {turns for _, turns in kinds}
+    }
     allowed: set[Buffer] = set()
     for value in case.values:
         if (producer := value.producer) is None or not any(
@@ -78,8 +83,9 @@ def _declared(case: Case, trips: list[Buffer]) -> set[Buffer]:
         ):
             continue
         wanted = value.tensor.array
-        fitting = [k for k in kinds if same_tensor(k[0], wanted, case.shards * k[1])]
-        fitting = fitting or [k for k in kinds if k[0].elements == wanted.elements]
+        parts = (its.parts_of(wanted, case.shards * turns) for turns, its in by_turns.items())
+        as_large = (its.of_size(wanted.elements) for its in by_turns.values())
+        fitting = kinds.keys() & chain(*parts) or kinds.keys() & chain(*as_large)
         own = (b for b in before_matmuls[producer] if (b.array, _turns(b)) in fitting)
         firsts = (kinds[kind][0] for kind in fitting)
         chosen = next((b for b in own if b not in allowed), None)
@@ -105,13 +111,13 @@ def _connected(buffers: list[Buffer], ops: set[Op]) -> Iterator[list[Buffer]]:
     seen: set[Buffer] = set()
     for first in (buffer for buffer in buffers if buffer not in seen):
         seen.add(first)
-        chain = [first]
-        for buffer in chain:
+        linked = [first]
+        for buffer in linked:
             for op in (access.op for access in buffer.writes + buffer.reads if access.op in ops):
                 for other in (other for other in by_op.pop(op, []) if other not in seen):
                     seen.add(other)
-                    chain.append(other)
-        yield chain
+                    linked.append(other)
+        yield linked
 
 
 def _suspect(case: Case, rule: str, buffers: list[Buffer], ops: set[Op]) -> Suspect:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import permutations
 
 from ...basics.shapes import Array
 from ..program import Access, Op
-from ..sizes import is_padded_form, same_tensor
 from ..suspects import Case, Facts, Suspect, compiled, modelled
 
 _SAME_PADDING = 1.05
 
 
+@lru_cache(maxsize=1024)
 def _tightest_layout(array: Array) -> Array:
     """With the same tile, and the two minor dimensions that it pads the least."""
     axes = range(len(array.dims))
@@ -22,13 +22,13 @@ def _tightest_layout(array: Array) -> Array:
 
 
 def padded_layouts(case: Case, accesses: dict[Op, list[Access]]) -> Iterator[Suspect]:
-    wanted = {value.tensor.array for value in case.values}
+    wanted = case.values_by_array
 
     @cache
     def useful_share(array: Array) -> float:
-        unpadded = [tensor.elements for tensor in wanted if is_padded_form(array, tensor)]
-        is_wanted = any(same_tensor(array, tensor, case.shards) for tensor in wanted)
-        elements = array.elements if is_wanted else max(unpadded, default=array.elements)
+        is_wanted = any(wanted.wholes_of(array, case.shards))
+        unpadded = () if is_wanted else wanted.unpadded_forms_of(array)
+        elements = max((value.tensor.array.elements for value in unpadded), default=array.elements)
         return elements * array.bits / 8 / array.padded_bytes if array.bits else 1
 
     for op, its_accesses in accesses.items():

@@ -8,7 +8,6 @@ from ...basics.shapes import Array
 from ...model import Hardware
 from ..op_cost import dot_time_ns, load_of
 from ..program import Access, Buffer, Dot, Op, OpKind
-from ..sizes import same_tensor
 from ..suspects import Case, Facts, Suspect, compiled, modelled
 
 
@@ -81,10 +80,9 @@ def _narrower_in_steps(case: Case) -> dict[Buffer, str]:
     for (dims, role), buffers in alike.items():
         dtypes = [
             value.tensor.dtype
-            for value in case.values
+            for value in case.values_by_array.wholes_of(Array("", dims), case.shards)
             if role in ("any", "input" if value.producer is None else "output")
             if role != "output" or not value.readers
-            if same_tensor(Array("", dims), value.tensor.array, case.shards)
         ]
         dtypes.sort(key=lambda dtype: -BITS[dtype])
         buffers.sort(key=lambda buffer: -buffer.array.bits)

@@ -1,14 +1,18 @@
 """Data that crosses HBM more often than it must."""
 
 import math
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from itertools import accumulate
 
+from ...basics.shapes import Array
 from ...model import Hardware
 from ...model.dataflow import Value
 from ...model.flops import is_elementwise
 from ..better_blocks import better_blocks, block_label, blocks_listing
 from ..program import Access, Buffer, Op
-from ..sizes import same_tensor
 from ..suspects import Case, Facts, Suspect, compiled, listing, modelled
 
 _PASSES_OF_A_REDUCTION = 3
@@ -28,14 +32,18 @@ def rereads(case: Case, hardware: Hardware, accesses: dict[Op, list[Access]]) ->
     for buffer in passes:
         passes[buffer] /= max(1, sum(min(write.passes, write.op.runs) for write in buffer.writes))
     again = {buffer: count for buffer, count in passes.items() if count > 1}
-    allowed = {buffer: min(count, _passes_allowed(case, buffer)) for buffer, count in again.items()}
+    needs = _Needs(case)
+    allowed = {buffer: min(count, needs.passes(buffer)) for buffer, count in again.items()}
+    once = dict.fromkeys(again, 1.0)
+    readers = {buffer: listing(read.op.name for read in buffer.reads) for buffer in again}
+    in_loops = {buffer for buffer in again if len({read.op for read in buffer.reads}) == 1}
     for op, its_accesses in accesses.items():
         reads = [
             access for access in its_accesses if not access.is_write and access.buffer in again
         ]
         for rule, before, after in (
             ("repeated-reads", again, allowed),
-            ("shared-reads", allowed, dict.fromkeys(again, 1.0)),
+            ("shared-reads", allowed, once),
         ):
             factors = {read: after[read.buffer] / before[read.buffer] for read in reads}
             if min(factors.values(), default=1) < 1:
@@ -44,45 +52,63 @@ def rereads(case: Case, hardware: Hardware, accesses: dict[Op, list[Access]]) ->
                     "passes": compiled(before[worst]),
                     "needed_passes": modelled(after[worst]),
                     "factor": math.ceil(before[worst] / after[worst]),
-                    "readers": listing(read.op.name for read in worst.reads),
+                    "readers": readers[worst],
                 }
-                is_loop = len({read.op for read in worst.reads}) == 1
-                fix = "repeated-reads.fix" if is_loop else "shared-reads.fix"
+                fix = "repeated-reads.fix" if worst in in_loops else "shared-reads.fix"
                 yield Suspect(
                     rule, [op], facts, [worst.label], "medium", fix, traffic_factors=factors
                 )
 
 
-def _passes_allowed(case: Case, buffer: Buffer) -> float:
-    """How often the steps themselves read a tensor like this one."""
-    alike = [v for v in case.values if same_tensor(buffer.array, v.tensor.array, case.shards)]
-    alike = [value for value in alike if (value.producer is None) == buffer.is_input] or alike
-    if not alike or not all(case.steps_of([read.op]) for read in buffer.reads):
+class _Needs:
+    """How often the steps themselves read a tensor."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._reductions: dict[int, list[tuple[int, Value]]] = defaultdict(list)
+        for result in case.values:
+            if (index := result.producer) is not None:
+                step = case.step(index)
+                if not step.on_mxu and not is_elementwise(step.op_type):
+                    self._reductions[case.fusion_groups[index]].append((index, result))
+        self._most_passes, self._restarts = cache(self._of_array), cache(self._restarts_in)
+
+    def passes(self, buffer: Buffer) -> float:
+        most = self._most_passes(buffer.array, buffer.is_input)
+        if most and all(self._case.has_steps(read.op) for read in buffer.reads):
+            return most
         # With no steps to ask, only a kernel's own repeats are known to be needless.
         return sum(min(r.passes, r.op.runs) if r.op.kernel else r.passes for r in buffer.reads)
 
-    return max(1, *(_passes_of_readers(case, value) for value in alike))
+    def _of_array(self, array: Array, is_input: bool) -> int | None:
+        alike = list(self._case.values_by_array.wholes_of(array, self._case.shards))
+        alike = [value for value in alike if (value.producer is None) == is_input] or alike
+        return max(1, *map(self._of_value, alike)) if alike else None
 
+    def _of_value(self, value: Value) -> int:
+        """One for each matmul, and one for each fused group of vector steps.
 
-def _passes_of_readers(case: Case, value: Value) -> int:
-    """One for each matmul, and one for each fused group of vector steps.
+        XLA ends a pass at each reduction that later work waits for, and reads the input again.
+        """
+        case = self._case
+        groups = {case.fusion_groups[step] for step in value.readers if not case.step(step).on_mxu}
+        passes = len(groups) + sum(case.step(step).on_mxu for step in value.readers)
+        for group in groups:
+            restarts = self._restarts(group, value.tensor.array.elements)
+            earlier = bisect_left(self._reductions[group], value.readers[0], key=lambda r: r[0])
+            passes += restarts[-1] - restarts[earlier]
+        return passes
 
-    XLA ends a pass at each reduction that later work waits for, and starts again from the input.
-    """
-    groups = {case.fusion_groups[step] for step in value.readers if not case.step(step).on_mxu}
-    passes = len(groups) + sum(case.step(step).on_mxu for step in value.readers)
-    for result in case.values:
-        if (index := result.producer) is None or case.fusion_groups[index] not in groups:
-            continue
-        step = case.step(index)
-        if index < value.readers[0] or step.on_mxu or is_elementwise(step.op_type):
-            continue
-        is_one_sum = (
-            step.op_type == "reduce"
-            and (case.step_theories[index].flops or 0) * case.shards <= value.tensor.array.elements
-        )
-        passes += bool(result.readers) if is_one_sum else _PASSES_OF_A_REDUCTION - 1
-    return passes
+    def _restarts_in(self, group: int, elements: int) -> list[int]:
+        """The passes that the group's first reductions add, for each number of them."""
+        case = self._case
+
+        def restarts(index: int, result: Value) -> int:
+            flops = (case.step_theories[index].flops or 0) * case.shards
+            is_one_sum = case.step(index).op_type == "reduce" and flops <= elements
+            return bool(result.readers) if is_one_sum else _PASSES_OF_A_REDUCTION - 1
+
+        return list(accumulate((restarts(*pair) for pair in self._reductions[group]), initial=0))
 
 
 def _traffic_facts(op: Op, worst: Buffer, factors: dict[Access, float]) -> Facts:
