@@ -2,6 +2,7 @@
 
 # pyright: reportMissingTypeStubs=false
 
+import pickle
 import time
 from collections import deque
 from collections.abc import Generator
@@ -11,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 from ...basics.errors import InputError
 from ...basics.progress import report_progress
@@ -24,7 +26,7 @@ CONNECT_WAIT_S = 10.0
 WORKER_WAIT_S = 120.0
 """An adaptive cluster starts its first worker only when there is work."""
 _POLL_S = 0.5
-_SAME_SOFTWARE = "The scheduler and its workers need the same tpuperf-gap and Dask as this machine"
+_SAME_SOFTWARE = "The workers need the same tpuperf-gap and Dask as this machine"
 
 
 def _on_worker(errand: Errand, driver_version: str) -> Parcel | str:
@@ -44,15 +46,28 @@ def _on_worker(errand: Errand, driver_version: str) -> Parcel | str:
         )
 
 
+class _Sealed:
+    """Runs an errand as it is unpickled, which makes importing us a part of the task.
+
+    A worker that cannot import what a task refers to shuts down, and Dask then tries the next one.
+    """
+
+    def __init__(self, errand: Errand) -> None:
+        self._errand = errand
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_worker, (self._errand, version("tpuperf-gap"))
+
+
 class Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._name = client, f"scheduler {address}"
 
     def run(self, errands: list[Errand]) -> Generator[Outcome]:
         """In order. Dask gives the errands of a worker that dies to another."""
-        ours = version("tpuperf-gap")
         futures = deque(
-            self._client.submit(_on_worker, errand, ours, pure=False) for errand in errands
+            self._client.submit(pickle.loads, pickle.dumps(_Sealed(errand)), key=f"gap-{uuid4()}")
+            for errand in errands
         )
         with TemporaryDirectory(prefix="tpuperf-gap-") as scratch, scratch_connection() as duck:
             for errand in errands:

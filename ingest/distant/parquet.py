@@ -21,6 +21,10 @@ class Parcel:
     """Without its tables."""
     files: list[dict[str, bytes]]
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this to spill the results that wait for the driver."""
+        return sum(len(content) for files in self.files for content in files.values())
+
 
 def pack(outcome: Outcome) -> Parcel:
     files: list[dict[str, bytes]] = []

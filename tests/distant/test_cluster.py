@@ -4,7 +4,9 @@ import os
 import shutil
 import signal
 import socket
+import sys
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from tpuperf_gap import api
 from tpuperf_gap.ingest import digests, read_profile
 from tpuperf_gap.ingest.distant import cluster as driver
 from tpuperf_gap.ingest.distant import using_scheduler
+from tpuperf_gap.ingest.distant.parquet import Parcel
 from xplane_builder import Capture
 
 distributed = pytest.importorskip("distributed")
@@ -100,6 +103,24 @@ def test_a_folder_that_only_the_driver_sees(client, hosts, monkeypatch, cli):
     status, _, err = cli("/proc/self/cwd/host1.xplane.pb", "--scheduler", client.scheduler.address)
     assert status == 2 and err.count("\n") == 1
     assert "cannot read /proc/self/cwd/host1.xplane.pb: no such file" in err
+
+
+def test_workers_without_the_product_stay_alive(client, hosts, monkeypatch):
+    absent = types.ModuleType("only_on_the_driver")
+    absent.work = lambda *_: None
+    absent.work.__module__, absent.work.__qualname__ = absent.__name__, "work"
+    monkeypatch.setitem(sys.modules, absent.__name__, absent)
+    monkeypatch.setattr(driver, "_on_worker", absent.work)
+    before = client.run(os.getpid)
+    with pytest.raises(api.InputError, match=r"No module named .* need the same tpuperf-gap"):
+        api.analyze(hosts / "host1.xplane.pb", scheduler=client.scheduler.address)
+    assert client.run(os.getpid) == before
+
+
+def test_dask_knows_the_size_of_a_result():
+    from dask.sizeof import sizeof
+
+    assert 3000 <= sizeof(Parcel(None, [{"a": bytes(1000)}, {"b": bytes(2000)}])) < 3100
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing(client, hosts, on_one_machine):
