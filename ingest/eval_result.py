@@ -9,6 +9,7 @@ from typing import Any, cast
 from ..basics.errors import InputError
 from ..basics.files import parse_json, read_text
 from ..basics.validation import keyword, normalize_keys
+from ..texts import text
 from .recognize import EVAL_MARKER, MAX_LOG_BYTES
 
 _MAX_FIGURE = 1e18
@@ -50,7 +51,8 @@ class Evaluation:
 class _Document:
     def __init__(self, content: Any) -> None:
         self._content = content
-        self.doubts: list[str] = []
+        self.doubts: dict[tuple[str, str], float] = {}
+        """Each wrong figure's key and value, and the most that it may be."""
 
     def get(self, dotted_key: str) -> Any:
         value = self._content
@@ -70,8 +72,7 @@ class _Document:
                 return float(value)
         except (TypeError, ValueError, OverflowError):
             pass
-        expected = f"from 0 to {limit:g}" if limit < _MAX_FIGURE else "that is not negative"
-        self.doubts.append(f"{label} should be a number {expected}, but is {repr(value)[:60]}")
+        self.doubts[label, repr(value)[:60]] = limit
         return None
 
     def time_ns(self, dotted_key: str, ns_per_unit: float) -> float | None:
@@ -92,7 +93,7 @@ def read_eval_result(path: Path) -> Evaluation:
             return Evaluation(
                 row | {"error": str(error or f"{path.name} gives no reason")}, [], notes
             )
-        notes.append(f"{path.name} has the unknown status {stated!r}; its figures are used")
+        notes.append(text("evaluation.unknown-status", file=path.name, status=repr(stated)))
 
     listed = document.get("metadata.benchmark.evaluation_times_ms")
     samples = cast(list[Any], listed) if isinstance(listed, list) else []
@@ -121,29 +122,33 @@ def read_eval_result(path: Path) -> Evaluation:
     # Counts are summed over the traced iterations. The skill's dialect has one.
     executions = len(samples) or (1 if device_time_ns else None)
     counters = _counters(document, executions)
-    notes += [f"{path.name}: {doubt}; it is left out" for doubt in dict.fromkeys(document.doubts)]
+    for (key, value), limit in document.doubts.items():
+        if time_ns is None and key in ("latency_ms", "total_time_us"):
+            raise InputError(
+                f"{path}: {key} should be a number that is not negative, but is {value}"
+            )
+        wording = "evaluation.out-of-range" if limit < _MAX_FIGURE else "evaluation.no-number"
+        notes.append(text(wording, file=path.name, field=key, value=value, limit=f"{limit:g}"))
     if time_ns is None:
-        for doubt in (d for d in document.doubts if d.startswith(("latency_ms", "total_time_us"))):
-            raise InputError(f"{path}: {doubt}")
         if not counters:
             raise InputError(f"{path}: it has no latency_ms or total_time_us, and no counters")
-        notes.append(f"{path.name} gives no time: latency_ms or total_time_us is absent or 0")
+        notes.append(text("evaluation.no-time", file=path.name))
     if (document.number("metadata.profile_diagnostics.total_events") or 0) >= 1e6:
-        notes.append(f"the trace behind {path.name} was cut at a million events: counts may be low")
+        notes.append(text("evaluation.cut-short", file=path.name))
     return Evaluation(row, counters, notes)
 
 
-def _content(text: str, path: Path) -> tuple[Any, list[str]]:
-    markers = list(EVAL_MARKER.finditer(text))
-    if not markers or text.lstrip().startswith('{"status'):
-        return parse_json(text, path), []
+def _content(log: str, path: Path) -> tuple[Any, list[str]]:
+    markers = list(EVAL_MARKER.finditer(log))
+    if not markers or log.lstrip().startswith('{"status'):
+        return parse_json(log, path), []
     start = markers[-1].end()
     try:
-        content, _ = json.JSONDecoder().raw_decode(text, start)
+        content, _ = json.JSONDecoder().raw_decode(log, start)
     except (ValueError, RecursionError):
-        line = text.count("\n", 0, start) + 1
+        line = log.count("\n", 0, start) + 1
         raise InputError(f"{path}, line {line}: the JSON after EVAL_RESULT: is cut off") from None
-    several = [f"{path.name} holds {len(markers)} results; using the last"]
+    several = [text("evaluation.several", file=path.name, count=len(markers))]
     return content, several if len(markers) > 1 else []
 
 
