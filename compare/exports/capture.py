@@ -1,14 +1,11 @@
 """An export's analysis, in the terms that `capture` prints."""
 
+from ...basics.units import ratio
 from ...results import capture as keys
 from ...results.exports import ExportAnalysis
 
 _MEGA, _GIGA = 1e6, 1e9
 _FACTORS = {"memory": "memory_bandwidth", "compute": "compute", "latency": "latency"}
-
-
-def _over(value: float | None, divisor: float | None) -> float | None:
-    return value / divisor if value is not None and divisor else None
 
 
 def add_analysis(result: keys.CaptureResult, analysis: ExportAnalysis) -> None:
@@ -18,10 +15,10 @@ def add_analysis(result: keys.CaptureResult, analysis: ExportAnalysis) -> None:
     result.kernel, result.analysis = top and top.name, analysis
     result.warnings += analysis.warnings
     kernel_ns = sum(kernel.time_ns or 0 for kernel in kernels) or None
-    total_ns, gflops = analysis.measured.period_ns, _over(get("achieved_flops_per_s"), _GIGA)
+    total_ns, gflops = analysis.measured.period_ns, ratio(get("achieved_flops_per_s"), _GIGA)
     result.execution_metrics = keys.ExecutionMetrics(
-        total_time_ms=_over(total_ns or analysis.time_ns, _MEGA),
-        kernel_time_ms=_over(kernel_ns, _MEGA),
+        total_time_ms=ratio(total_ns or analysis.time_ns, _MEGA),
+        kernel_time_ms=ratio(kernel_ns, _MEGA),
         overhead_ms=total_ns and kernel_ns and max(total_ns - kernel_ns, 0) / _MEGA,
         throughput_gflops=gflops,
     )
@@ -34,22 +31,22 @@ def add_analysis(result: keys.CaptureResult, analysis: ExportAnalysis) -> None:
     peak = get("peak_dram_bytes_per_s") or get("stated_dram_bytes_per_s")
     result.memory_metrics = keys.MemoryMetrics(
         bandwidth_utilization_percent=get("dram_pct"),
-        bandwidth_achieved_gbps=_over(get("dram_bytes_per_s"), _GIGA),
-        bandwidth_theoretical_gbps=_over(
-            peak or _over(get("dram_bytes_per_s"), _over(get("dram_pct"), 100)), _GIGA
+        bandwidth_achieved_gbps=ratio(get("dram_bytes_per_s"), _GIGA),
+        bandwidth_theoretical_gbps=ratio(
+            peak or ratio(get("dram_bytes_per_s"), ratio(get("dram_pct"), 100)), _GIGA
         ),
         l3_hit_rate_percent=get("cache_hit_pct"),
-        bytes_transferred_gb=_over(get("dram_bytes"), _GIGA),
+        bytes_transferred_gb=ratio(get("dram_bytes"), _GIGA),
     )
     fma, memory = (
-        _over(get(name), _over(get("instructions"), 100))
+        ratio(get(name), ratio(get("instructions"), 100))
         for name in ("fma_instructions", "memory_accesses")
     )
     other = None if fma is None or memory is None else max(100 - fma - memory, 0)
     result.compute_metrics = keys.ComputeMetrics(
         flops_total=get("flops"),
         gflops_achieved=gflops,
-        gflops_theoretical=_over(
+        gflops_theoretical=ratio(
             get("peak_flops_per_s" if get("tensor_pct") else "vector_flops_per_s"), _GIGA
         ),
         efficiency_percent=get("compute_pct"),

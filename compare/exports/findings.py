@@ -5,12 +5,11 @@ from collections.abc import Iterable
 
 from ...basics.metrics import short_kernel_name
 from ...results import Evidence, Finding, LedgerLine, Severity
+from ...results.analysis import SEVERITIES
 from ...texts import text
 from ..suspects import Figure
 from .table import ExportRule
 from .work import Sign, Work
-
-_SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low", "note")
 
 
 def findings_of(work: Work, signs: list[Sign]) -> list[Finding]:
@@ -46,8 +45,8 @@ def _severity(work: Work, sign: Sign, share: float | None) -> Severity:
     if sign.is_unsure or (share and work.time_ns and share * work.time_ns < limits["min_alarm_ns"]):
         caps.append("low")
     if share is not None:
-        caps.append(_SEVERITIES[sum(share < limits[f"{s}_share"] for s in _SEVERITIES[:3])])
-    return max(caps, key=_SEVERITIES.index)
+        caps.append(SEVERITIES[sum(share < limits[f"{s}_share"] for s in SEVERITIES[:3])])
+    return max(caps, key=SEVERITIES.index)
 
 
 def _finding(work: Work, folded: list[Sign], share: float | None) -> Finding:

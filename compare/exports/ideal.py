@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...basics.metrics import short_kernel_name
-from ...basics.units import format_time
+from ...basics.units import format_time, total
 from ...model import Hardware, Steps, theory_of
 from ...model.dataflow import hbm_bytes_per_step, values_of
 from ...model.roofline import add_theories
@@ -27,8 +27,7 @@ class Needs:
 
 
 def time_of(kernels: list[Kernel]) -> float | None:
-    times_ns = [kernel.time_ns for kernel in kernels if kernel.time_ns is not None]
-    return sum(times_ns) if times_ns else None
+    return total(kernel.time_ns for kernel in kernels)
 
 
 def dram_bytes_of(kernels: list[Kernel]) -> float | None:

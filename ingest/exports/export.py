@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from ...basics.units import total
+
 Kind = Literal["kernel", "collective", "transfer", "stage", "queue", "host"]
 Metrics = Mapping[str, float | None]
 """A name ends in its unit: `_pct`, `_ns`, `_bytes` or `_per_s`. Any other is a count."""
@@ -11,15 +13,6 @@ Metrics = Mapping[str, float | None]
 
 def known(metrics: Metrics) -> dict[str, float]:
     return {name: value for name, value in metrics.items() if value is not None}
-
-
-def total(*values: float | None) -> float | None:
-    """The sum of those that are known."""
-    return sum(filter(None, values)) if any(value is not None for value in values) else None
-
-
-def ratio(above: float | None, below: float | None, scale: float = 1) -> float | None:
-    return scale * above / below if above is not None and below else None
 
 
 class Launch(NamedTuple):
@@ -75,7 +68,7 @@ class Task:
 
     @property
     def total_ns(self) -> float | None:
-        return total(*(launch.duration_ns for launch in self.launches))
+        return total(launch.duration_ns for launch in self.launches)
 
 
 @dataclass

@@ -8,11 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from ...basics.metrics import unit_of_metric
+from ...basics.units import total
+from ...store import Row
 from ..profile import Profile
 from .executions import Execution, idleness, split_executions
-from .export import Export, Launch, Task, total
+from .export import Export, Launch, Task
 
-Row = dict[str, Any]
 _LONGEST_CAPTURE_NS = 1e15
 _LAUNCHES = pa.schema(
     {
@@ -150,7 +151,7 @@ def _ops(tasks: list[Row]) -> Iterable[tuple[Row, dict[str, float]]]:
         for task in alike:
             mean.measure(task["metrics"], task["total_time_ns"], task["launches"] or 1)
         first = max(alike, key=lambda task: task["total_time_ns"] or 0)
-        op = {column: total(*(task[key] for task in alike)) for column, key in sums.items()}
+        op = {column: total(task[key] for task in alike) for column, key in sums.items()}
         described = {key: first[key] for key in ("name", "scope", "source_line")}
         yield op | described | {"category": first["kind"]}, mean.metrics
 

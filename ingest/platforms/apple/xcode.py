@@ -2,8 +2,9 @@
 
 import re
 
+from ....basics.units import total
 from ....basics.validation import keyword
-from ...exports.export import Export, known, total
+from ...exports.export import Export, known
 from ...exports.grouping import Files
 from ...exports.table import Row, read_table
 from . import COUNTERS, TAB
@@ -57,14 +58,14 @@ def _metrics(row: Row) -> dict[str, float | None]:
     """The CSV has no units: shares are in percent, sizes in bytes and bandwidths in GiB/s."""
 
     def size_bytes(*keys: str) -> float | None:
-        return total(*(row.number(key, of="bytes", default="B") for key in keys))
+        return total(row.number(key, of="bytes", default="B") for key in keys)
 
     stages = [row.percent(f"{stage}_occupancy") for stage in ("kernel", "compute", "fs", "vs")]
     missed_pct = row.percent("last_level_cache_miss_rate")
     return {
         "cost_pct": row.percent("execution_cost"),
         # A stage that the encoder does not have shows 0.
-        "occupancy_pct": total(*stages) or None,
+        "occupancy_pct": total(stages) or None,
         "alu_pct": row.percent("alu_utilization"),
         # Xcode writes 0 for some encoders that do run threads.
         "invocations": row.number("kernel_invocations") or None,

@@ -3,7 +3,8 @@
 import math
 import re
 
-from ...exports.export import Export, total
+from ....basics.units import total
+from ...exports.export import Export
 from ...exports.grouping import Files
 from ...exports.quantities import parse_unit
 from ...exports.table import Row, read_table
@@ -35,7 +36,7 @@ def read(files: Files) -> Export:
     ending = time_key.rpartition("_")[2]
     for number, row in enumerate(table.rows, start=1):
         shares = {
-            name: total(*(share(row, key) for key in its)) if its else 0
+            name: total(share(row, key) for key in its) if its else 0
             for name, its in columns.items()
         }
         if shares["load_pct"] is None:

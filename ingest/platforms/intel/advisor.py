@@ -1,8 +1,9 @@
 """Advisor's survey as CSV, of GPU kernels or of CPU loops, with the roofline's figures in it."""
 
 from ....basics.errors import InputError
+from ....basics.units import ratio, total
 from ....texts import text
-from ...exports.export import Export, ratio, total
+from ...exports.export import Export
 from ...exports.grouping import Files
 from ...exports.table import Row, read_table
 from . import ADVISOR_SURVEY, is_copy
@@ -44,7 +45,7 @@ def _kernel_metrics(row: Row, calls: int) -> dict[str, float | None]:
     return {
         "flops": ratio(row.number("gflop"), calls, _GIGA),
         # Advisor leaves 0 where it cannot count a GPU's memory traffic.
-        "dram_bytes": ratio(total(*moved_gb) or None, calls, _GIGA),
+        "dram_bytes": ratio(total(moved_gb) or None, calls, _GIGA),
         "arithmetic_intensity": row.number("fp_ai", "ai"),
         "active_pct": share("active"),
         "stalled_pct": share("stalled"),
@@ -71,9 +72,7 @@ def _add_loops(export: Export, rows: list[Row]) -> None:
             task = export.task(name, shape=parent.text("type"))
             task.source_line = parent.text("source_location") or None
             metrics = {
-                "flops": ratio(
-                    total(*(row.number("gflop", "self_gflop") for row in parts)), 1, _GIGA
-                ),
+                "flops": ratio(total(row.number("gflop", "self_gflop") for row in parts), 1, _GIGA),
                 "flops_per_s": ratio(body.number("gflops", "self_gflops"), 1, _GIGA),
                 "arithmetic_intensity": body.number("ai", "self_ai"),
                 "vector_efficiency_pct": parent.percent("efficiency"),

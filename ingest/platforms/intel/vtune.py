@@ -1,8 +1,9 @@
 """VTune's GPU analyses: a table of computing tasks, a summary, or both."""
 
 from ....basics.errors import InputError
+from ....basics.units import ratio, total
 from ....texts import text
-from ...exports.export import Export, known, ratio, total
+from ...exports.export import Export, known
 from ...exports.grouping import Files
 from ...exports.table import Row, Table, aligned_tables, read_table
 from . import VTUNE_TASKS, is_copy
@@ -107,7 +108,7 @@ def _add_task(export: Export, row: Row, whole: dict[str, float]) -> None:
     spills = ("computing_task_spill_memory_size", "spill_memory_size")
     metrics = {
         "cache_hit_pct": None if missed_pct is None else 100 - missed_pct,
-        "dram_bytes_per_s": total(*rates),
+        "dram_bytes_per_s": total(rates),
         "spill_bytes": row.number(*spills, of="bytes", default="B"),
         "simd_width": row.number("computing_task_simd_width", "simd_width"),
         "ipc": row.number("eu_instructions_ipc_rate"),

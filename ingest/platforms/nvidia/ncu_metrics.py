@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass, field
 from functools import cache
 
+from ....basics.units import ratio, total
 from ....basics.validation import keyword
-from ...exports.export import ratio, total
+from ...exports.export import known
 from ...exports.numbers import Numbers
 from ...exports.quantities import Unit, whole_number
 
@@ -44,11 +45,18 @@ _SPELLINGS = {
     "|Executed Instructions",
     "global_sectors": "memory_l2_theoretical_sectors_global",
     "ideal_global_sectors": "memory_l2_theoretical_sectors_global_ideal",
-    "shared_wavefronts": "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",
+    "shared_wavefronts": "memory_l1_wavefronts_shared"
+    "|l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",
     "bank_conflicts": "derived__memory_l1_wavefronts_shared_excessive"
     "|l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
 }
 _WARP_THREADS = 32
+_FLOPS_EACH = {
+    form.format(operation): lanes * flops
+    for form, lanes in {"d{}": 1, "f{}": 1, "f{}2": 2, "h{}": 2}.items()
+    for operation, flops in {"add": 1, "mul": 1, "fma": 2}.items()
+}
+"""Of a thread's instruction, as in Nsight Compute's rooflines. Halves always come in pairs."""
 Cell = tuple[str, Unit | None, str]
 """Its text, its unit and its place."""
 
@@ -117,7 +125,7 @@ def metrics_of(result: Result) -> dict[str, float | None]:
     )
     sizes = [math.prod(map(int, size.split("×"))) for size in result.shape.split(" / ") if size]
     others = {
-        "dram_bytes": None if None in moved else total(*moved),
+        "dram_bytes": None if None in moved else total(moved),
         "active_pct": ratio(active, elapsed, 100),
         "warp_efficiency_pct": ratio(threads, _WARP_THREADS, 100),
         **dict(zip(("grid_blocks", "block_threads"), sizes, strict=False)),
@@ -131,17 +139,17 @@ def _accesses(result: Result) -> dict[str, float | None]:
     def count(space: str) -> float | None:
         names = "smsp__sass_inst_executed_op_{0}_{1}.sum|smsp__inst_executed_op_{0}_{1}.sum"
         names += "|l1tex__t_requests_pipe_lsu_mem_{0}_op_{1}.sum"
-        return total(*(result.number(names.format(space, way)) for way in ("ld", "st")))
+        return total(result.number(names.format(space, way)) for way in ("ld", "st"))
 
     spills = result.number(
         "derived__local_spilling_requests|Local Memory Spilling Requests"
         "|sass__inst_executed_register_spilling|l1tex__t_sectors_pipe_lsu_mem_local_op_ld.sum"
         "|l1tex__t_bytes_pipe_lsu_mem_local_op_ld.sum"
     )
-    local, others = count("local") or total(count("local"), spills), count("global")
+    local, others = count("local") or total([count("local"), spills]), count("global")
     return {
         "local_accesses": local,
-        "memory_accesses": None if others is None else total(local, others, count("shared")),
+        "memory_accesses": None if others is None else total([local, others, count("shared")]),
     }
 
 
@@ -150,17 +158,19 @@ def _arithmetic(result: Result, metrics: dict[str, float | None]) -> dict[str, f
     clock_hz = result.number("smsp__cycles_elapsed.avg.per_second", "per_s")
     cycles = clock_hz and clock_hz * (metrics["duration_ns"] or 0) / 1e9
 
-    def count(operation: str) -> float | None:
-        counts: list[float | None] = []
-        for width in "fdh":
-            name = f"sass_thread_inst_executed_op_{width}{operation}_pred_on.sum"
-            whole = result.number(f"smsp__{name}|sm__{name}")
-            rate = result.number(f"smsp__{name}.per_cycle_elapsed")
-            counts.append(rate * cycles if whole is None and rate is not None and cycles else whole)
-        return total(*counts)
+    def count(name: str, flops_each: int) -> float | None:
+        name = f"sass_thread_inst_executed_op_{name}_pred_on"
+        if (whole := result.number(f"smsp__{name}.sum|sm__{name}.sum")) is not None:
+            return whole
+        rate = result.number(f"smsp__{name}.sum.per_cycle_elapsed")
+        if rate is None:
+            rate = ratio(result.number(f"derived__smsp__{name}_x{flops_each}"), flops_each)
+        return rate * cycles if rate is not None and cycles else None
 
-    fused = count("fma")
+    counts = {name: count(name, flops_each) for name, flops_each in _FLOPS_EACH.items()}
+    flops = total(n * _FLOPS_EACH[name] for name, n in known(counts).items())
+    fused = total(n for name, n in counts.items() if "fma" in name)
     return {
-        "flops": None if metrics["tensor_pct"] else total(count("add"), count("mul"), fused, fused),
+        "flops": None if metrics["tensor_pct"] else flops,
         "fma_instructions": ratio(fused, _WARP_THREADS),
     }

@@ -4,7 +4,8 @@ import math
 import re
 from pathlib import Path
 
-from ...exports.export import Export, Kind, total
+from ....basics.units import total
+from ...exports.export import Export, Kind
 from ...exports.formats import as_words
 from ...exports.grouping import Files
 from ...exports.table import Line, Row, Table, aligned_tables, read_lines
@@ -89,6 +90,6 @@ def _add_launch(export: Export, row: Row) -> None:
             "grid_blocks": math.prod(sizes[:3]),
             "block_threads": math.prod(sizes[3:]),
             "registers_per_thread": row.number("reg_trd"),
-            "shared_bytes": total(*(row.number(key, of="bytes") for key in ("stcsmem", "dymsmem"))),
+            "shared_bytes": total(row.number(key, of="bytes") for key in ("stcsmem", "dymsmem")),
         }
     task.launch(row.duration_ns("duration"), metrics, start_ns=row.instant_ns("start"))

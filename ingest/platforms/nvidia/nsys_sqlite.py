@@ -18,11 +18,17 @@ _WHERE = "start end deviceId globalPid correlationId"
 _COPIES = {
     1: "Host-to-Device",
     2: "Device-to-Host",
+    3: "Host-to-Array",
+    4: "Array-to-Host",
+    5: "Array-to-Array",
+    6: "Array-to-Device",
+    7: "Device-to-Array",
     8: "Device-to-Device",
     9: "Host-to-Host",
     10: "Peer-to-Peer",
     11: "Unified Host-to-Device",
     12: "Unified Device-to-Host",
+    13: "Unified Device-to-Device",
 }
 _PAGEABLE, _NOWHERE = 0, Place()
 _ID_BITS = 24

@@ -6,7 +6,8 @@ from typing import Any
 
 from ....basics.errors import InputError
 from ....basics.files import decode_text, parse_json
-from ...exports.export import Export, known, ratio
+from ....basics.units import ratio
+from ...exports.export import Export, known
 from ...exports.grouping import Files
 from ...exports.ranges import Place, Range, places_of
 from ...timeline.trace_json import trace_content

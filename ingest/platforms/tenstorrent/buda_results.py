@@ -12,8 +12,9 @@ import yaml
 
 from ....basics.errors import InputError
 from ....basics.files import parse_json
+from ....basics.units import ratio, total
 from ....basics.validation import keyword
-from ...exports.export import Export, ratio, total
+from ...exports.export import Export
 from ...exports.grouping import Files
 from ...exports.table import read_export_text, read_table
 from . import EPOCHS, OP_WAITS
@@ -184,9 +185,7 @@ def _stage(cores: list[Json]) -> Stage:
         return max(_figure(core, key) or 0 for core in cores) or None
 
     def rate(operand: str) -> float | None:
-        return ratio(
-            total(*(_figure(core, f"trisc-bw-operand-{operand}") for core in cores)), 1, 1e9
-        )
+        return ratio(total(_figure(core, f"trisc-bw-operand-{operand}") for core in cores), 1, 1e9)
 
     metrics = {
         name: mean(ratio(_figure(core, key), _figure(core, _RUNTIME), 100) for core in cores)
