@@ -203,3 +203,14 @@ def test_a_moment_is_counted_once(launches):
     transfers_ns = sum(ns for task, ns in execution.times_ns.items() if task.kind == "transfer")
     assert execution.busy_ns == pytest.approx(len(moments("kernel", "collective", "transfer")))
     assert transfers_ns == pytest.approx(len(moments("transfer") - moments("kernel", "collective")))
+
+
+def test_msprofs_inferences_are_executions(tmp_path):
+    """Its reference: `Infer ID` numbers the iterations of an inference."""
+    launches = [(1, "load"), (1, "gemm"), (2, "gemm"), (3, "gemm")]
+    rows = [
+        {"Infer ID": turn, "Op Name": name, "Task Start Time(us)": 100 * at}
+        | {"Task Duration(us)": 50, "Block Num": 24}
+        for at, (turn, name) in enumerate(launches)
+    ]
+    assert api.analyze(save(tmp_path, as_csv(rows))).time_ns == 50e3

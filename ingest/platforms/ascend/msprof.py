@@ -76,7 +76,7 @@ def _add_op(export: Export, row: Row) -> None:
         row.duration_ns(*_DURATION),
         known(metrics) | _stages(row) | _matmul_work(row, task.family or ""),
         start_ns=row.instant_ns("task_start_time", "start_time"),
-        step=row.label("step_id") or None,
+        step=row.label("step_id", "infer_id") or None,
     )
 
 
