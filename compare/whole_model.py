@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..basics.units import format_time
+from ..basics.units import format_time, ratio
 from ..results import Analysis
 from ..results.analysis import Overview
 from ..store import Row, Store
@@ -19,7 +19,7 @@ from .suspects import Case, Facts, Suspect, measured
 from .whole_profile.axes import Axes, stored_mesh
 from .whole_profile.comm import device_count
 from .whole_profile.stragglers import find_straggler
-from .whole_profile.subject import grouped, ratio
+from .whole_profile.subject import grouped
 
 
 def _moves_a_scans_arrays(suspect: Suspect) -> bool:

@@ -7,27 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
+from ..basics.dtypes import BITS, canonical_dtype
 from ..basics.errors import InputError, suggestion
 
-_FLOAT8 = ("e4m3fn", "e5m2", "e4m3", "e3m4", "e4m3fnuz", "e5m2fnuz", "e4m3b11fnuz", "e8m0fnu")
-_INT_BITS = (2, 4, 8, 16, 32, 64)
-
-# The short spellings of HLO and of jaxprs, with NumPy's name for each.
-_SHORT_DTYPES = {
-    "pred": "bool",
-    "bf16": "bfloat16",
-    "c64": "complex64",
-    "f4e2m1fn": "float4_e2m1fn",
-    **dict.fromkeys(("fp8", "f8", "float8"), "float8_e4m3fn"),
-    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
-    **{f"{prefix}{bits}": f"int{bits}" for prefix in "si" for bits in _INT_BITS},
-    **{f"u{bits}": f"uint{bits}" for bits in _INT_BITS},
-    **{f"{prefix}{kind}": f"float8_{kind}" for prefix in ("f8", "fp8") for kind in _FLOAT8},
-    # "fp8 e4m3" means the finite-only variant everywhere but in HLO's own f8e4m3.
-    "fp8e4m3": "float8_e4m3fn",
-}
-_DTYPES = _SHORT_DTYPES | {name.replace("_", ""): name for name in _SHORT_DTYPES.values()}
-
+_NUMPY_KINDS = {"bf": "bfloat", "f": "float", "s": "int", "u": "uint", "c": "complex"}
 _ARRAY = re.compile(
     r"(?P<dtype>[\w.]+)(?:\[(?P<dims>[^\]]*)\])?(?:\{(?P<layout>[\d,]*)(?::.*)?\})?"
 )
@@ -48,6 +31,14 @@ class ArraySpec:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
 
 
+def _numpy_name(dtype: str) -> str:
+    """From XLA's: `s8` is `int8`, and `f8e5m2` is `float8_e5m2`."""
+    if dtype == "pred":
+        return "bool"
+    kind, bits, form = re.split(r"(\d+)", dtype, maxsplit=1)
+    return _NUMPY_KINDS[kind] + bits + f"_{form}" * bool(form)
+
+
 def parse_array(text: str, place: str) -> ArraySpec:
     def mistake(cause: str) -> InputError:
         return InputError(f'{place} "{text}": {cause}')
@@ -56,9 +47,8 @@ def parse_array(text: str, place: str) -> ArraySpec:
     parts = _ARRAY.fullmatch(re.sub(r"(?<!\w)\s+|\s+(?!\w)", "", text))
     if not parts:
         raise mistake("expected a type and a shape, such as bf16[4096,128]")
-    spelling = parts["dtype"].rpartition(".")[2].lower().replace("_", "")
-    if spelling not in _DTYPES:
-        raise mistake(f"unknown type {parts['dtype']} ({suggestion(spelling, _DTYPES)})")
+    if (dtype := canonical_dtype(parts["dtype"])) is None:
+        raise mistake(f"unknown type {parts['dtype']} ({suggestion(parts['dtype'].lower(), BITS)})")
 
     shape: list[int] = []
     mesh_axes: list[tuple[str, ...]] = []
@@ -76,7 +66,7 @@ def parse_array(text: str, place: str) -> ArraySpec:
         layout = tuple(int(index) for index in parts["layout"].split(",") if index)
         if sorted(layout) != list(range(len(shape))):
             raise mistake(f"the layout must list each of the {len(shape)} dimensions once, from 0")
-    return ArraySpec(_DTYPES[spelling], tuple(shape), tuple(mesh_axes), layout)
+    return ArraySpec(_numpy_name(dtype), tuple(shape), tuple(mesh_axes), layout)
 
 
 class SpecReader:

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from ..basics.terminal import shortened
 from ..basics.units import (
     UNKNOWN,
     format_bytes,
@@ -11,6 +12,7 @@ from ..basics.units import (
     format_flops,
     format_percent,
     format_time,
+    total,
 )
 from ..results import Analysis, Finding, OpResult
 from ..texts import first_few, text
@@ -58,7 +60,7 @@ def _first(names: Sequence[str]) -> str:
     """Short enough for a table's cell."""
     if not names:
         return UNKNOWN
-    name = names[0] if len(names[0]) <= _MAX_OP_NAME else names[0][: _MAX_OP_NAME - 1] + "…"
+    name = shortened(names[0], _MAX_OP_NAME)
     return f"{name} +{len(names) - 1}" if names[1:] else name
 
 
@@ -241,10 +243,6 @@ def _ops(analysis: Analysis, most: int | None) -> Table:
     for op in analysis.ops:
         stem = re.sub(r"\.\d+$", "", op.name)
         alike[(stem, op.kind, op.compiled.flops) if most else op.name].append(op)
-
-    def total(figures: Iterable[float | None]) -> float | None:
-        known = [figure for figure in figures if figure is not None]
-        return sum(known) if known else None
 
     def time_ns(ops: list[OpResult]) -> float | None:
         return total(op.measured_time_ns if is_measured else op.compiled.time_ns for op in ops)

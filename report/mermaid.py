@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..basics.terminal import printable
+from ..basics.terminal import printable, shortened
 from ..basics.units import format_time
 from ..results import TheoryReport
 from ..results.micro import Diagram, Fragment, KernelSchedule, MicroOp
@@ -20,8 +20,7 @@ Span = tuple[float, float]
 
 def _escaped(name: str) -> str:
     """As Mermaid's numeric entities, which no part of its grammar can mistake for syntax."""
-    name = printable(name)
-    name = name if len(name) <= _MAX_NAME_LENGTH else name[: _MAX_NAME_LENGTH - 1] + "…"
+    name = shortened(printable(name), _MAX_NAME_LENGTH)
     return _SPECIAL.sub(lambda found: f"#{ord(found[0])};", name)
 
 

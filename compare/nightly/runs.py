@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property, partial
 
 from ...basics.errors import InputError
+from ...basics.terminal import shortened
 from ...model import find_hardware
 from ...results import Finding
 from ...results.nightly import RunInfo
@@ -183,10 +184,7 @@ def differences(before: Run, after: Run) -> list[str]:
         return None not in (first, second) and first != second
 
     def said(what: str, *values: str | None) -> str:
-        old, new = (
-            (v or "")[:_MAX_SHAPES_SHOWN] + "…" * bool((v or "")[_MAX_SHAPES_SHOWN:])
-            for v in values
-        )
+        old, new = (shortened(value or "", _MAX_SHAPES_SHOWN) for value in values)
         return text(f"differs.{what}", before=old, after=new)
 
     devices = (before.chip, after.chip), (before.info.device, after.info.device)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from ...basics.units import NS_PER_S
+from ...basics.units import NS_PER_S, ratio, total
 from ...results.comm import Collective, CollectiveGroup, CommReport, Overlap
 from ...store import Row
 from ...texts import first_few, text
@@ -13,7 +13,7 @@ from .compute import sparsecore_ops
 from .mesh_spec import MeshSpec
 from .steps import Steps
 from .stragglers import find_straggler
-from .subject import Subject, grouped, ratio, total
+from .subject import Subject, grouped
 
 _TIMES = """
     SELECT program_id, op, sum(occurrences)::DOUBLE AS occurrences,

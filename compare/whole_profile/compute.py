@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...basics.units import format_percent, format_time
+from ...basics.units import format_percent, format_time, ratio, total
 from ...results.compute import ComputeReport, OpTime, SparseCoreOp
 from ...texts import first_few, text
 from ..scopes import path_of
 from .op_times import TimedOp, timed_ops
 from .rollups import audit, scope_tree, time_by, time_by_site
 from .steps import Steps
-from .subject import Subject, ratio, total
+from .subject import Subject
 
 _SPARSECORE = """
     SELECT name, category, started_by, count(DISTINCT (host, core)) AS cores,

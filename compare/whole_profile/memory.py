@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from ...basics.errors import InputError, suggestion
 from ...basics.shapes import HBM, HOST, VMEM
-from ...basics.units import format_bytes
+from ...basics.units import format_bytes, ratio
 from ...results.memory import (
     AllocatorUse,
     LiveBuffer,
@@ -17,7 +17,7 @@ from ...store import Row
 from ...texts import text
 from ..causes.memory import capacity_bytes
 from ..scopes import layer_of, without_layer_numbers
-from .subject import Subject, grouped, ratio
+from .subject import Subject, grouped
 
 _SPACES = {HBM: "HBM", VMEM: "VMEM", HOST: "host"}
 _NOTABLE_SHARE = 0.01

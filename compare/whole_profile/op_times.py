@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...basics.errors import InputError
 from ...basics.shapes import HBM, HOST, Array, arrays_in, parse_shape
-from ...basics.units import NS_PER_S
+from ...basics.units import NS_PER_S, ratio
 from ...results.compute import OpTime
 from ...store import Row
 from ..op_cost import dot_time_ns
@@ -17,7 +17,7 @@ from ..scopes import phase_of
 from ..selection import Candidate
 from .categories import category_from_hlo, kind_of
 from .steps import Steps
-from .subject import Subject, as_list, ratio
+from .subject import Subject, as_list
 
 _STATED = ("category", "flops", "bf16_flops", "bytes_accessed", "hbm_bytes", "scope", "source_line")
 _TIMED = f"""

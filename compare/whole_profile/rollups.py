@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...basics.shapes import Array
+from ...basics.units import ratio, total
 from ...results.compute import Movement, OpTime, ScopeTime, TimeGroup
 from ..program.fusion import MOVES, STRUCTURE
 from ..scopes import layer_of, path_of, stem_of, without_layer_numbers
 from .op_times import TimedOp
-from .subject import grouped, ratio, total
+from .subject import grouped
 
 NO_SCOPE = "(no scope)"
 _NO_ARITHMETIC = MOVES | STRUCTURE | {"broadcast"}

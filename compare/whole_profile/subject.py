@@ -31,16 +31,6 @@ def among(column: str) -> str:
     return f"{column} IN (SELECT unnest({_LIST}))"
 
 
-def total(figures: Iterable[float | None]) -> float | None:
-    """Of those that are known; None if none is."""
-    known = [figure for figure in figures if figure is not None]
-    return sum(known) if known else None
-
-
-def ratio(above: float | None, below: float | None, scale: float = 1) -> float | None:
-    return scale * above / below if above is not None and below else None
-
-
 def grouped(items: Iterable[_T], keys: Iterable[object]) -> list[list[_T]]:
     groups: dict[object, list[_T]] = {}
     for item, key in zip(items, keys, strict=True):

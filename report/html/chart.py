@@ -12,7 +12,7 @@ from functools import cache
 from io import BytesIO
 from typing import TYPE_CHECKING, Any, Literal
 
-from ...basics.terminal import printable
+from ...basics.terminal import printable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -104,4 +104,4 @@ def cjk_fonts() -> list[str]:
 
 def label(name: str, most: int = 40) -> str:
     """A user's text, as a chart can hold it."""
-    return printable(name if len(name) <= most else name[: most - 1] + "…")
+    return printable(shortened(name, most))

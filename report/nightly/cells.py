@@ -1,5 +1,6 @@
 """The small pieces that the reports of runs share."""
 
+from ...basics.terminal import shortened
 from ...basics.units import UNKNOWN, format_time
 from ...results.nightly import OpChange, RunInfo
 from ...texts import text
@@ -30,10 +31,6 @@ def day_of(run: RunInfo) -> str:
 
 def run_label(run: RunInfo) -> str:
     return f"{run.name}@{run.mark}" if run.is_stored else run.mark
-
-
-def shortened(name: str, most: int | None = _MAX_NAME) -> str:
-    return name if most is None or len(name) <= most else name[: most - 1] + "…"
 
 
 def op_label(op: OpChange, most: int | None = _MAX_NAME) -> str:
