@@ -25,7 +25,8 @@ FormatOption = Annotated[
 OutputOption = Annotated[Path | None, Option("--output", "-o", help="Write to this file.")]
 AllOption = Annotated[bool, Option("--all", help="Fold nothing away.")]
 RulesOption = Annotated[
-    list[Path] | None, Option("--rules", help="A TOML file that changes or adds rules.")
+    list[Path] | None,
+    Option("--rules", metavar="FILE", help="A TOML file that changes or adds rules."),
 ]
 ThresholdOption = Annotated[
     list[str] | None, Option("--threshold", metavar="RULE.NAME=VALUE", help="Change a threshold.")

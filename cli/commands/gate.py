@@ -39,7 +39,10 @@ def check(
     db: Annotated[Path | None, Option("--db", help="The history, for a profile.")] = None,
     budgets: BudgetsOption = None,
     name: Annotated[
-        list[str] | None, Option("--name", help="Only this name or pattern, which must have a run.")
+        list[str] | None,
+        Option(
+            "--name", metavar="PATTERN", help="Only this name or pattern, which must have a run."
+        ),
     ] = None,
     commit: Annotated[
         str | None, Option("--commit", help="Every name must have a run of this commit.")
@@ -68,7 +71,7 @@ def check(
     output: OutputOption = None,
     complete: AllOption = False,
 ) -> None:
-    """The gate: exit 1 if a run got slower, broke a budget, failed or is missing."""
+    """Exit 1 if a run is slower, over budget, failed or missing."""
     from ... import api
 
     inputs = (source, baseline, db, budgets, steps, device, *(rule_files or ()))

@@ -127,7 +127,7 @@ def diff(
     output: OutputOption = None,
     complete: AllOption = False,
 ) -> None:
-    """Which steps and ops changed between two runs, by how much, and why."""
+    """Show which steps and ops changed between two runs, and why."""
     from ... import api
 
     inputs = (before, after, db, steps, device, *(rule_files or ()))

@@ -23,7 +23,8 @@ def compile_command(
         Option("--results", metavar="SHAPE...", help="Pin the results' sharding or layout."),
     ] = None,
     donate: Annotated[
-        list[int] | None, Option("--donate", help="An argument, from 0, that results may reuse.")
+        list[int] | None,
+        Option("--donate", metavar="POSITION", help="An argument, from 0, that results may reuse."),
     ] = None,
     llo: Annotated[bool, Option("--llo/--no-llo", help="Keep each kernel's bundles.")] = True,
     time_limit_s: Annotated[float, Option("--time-limit", help="In seconds.")] = 600,
@@ -31,7 +32,7 @@ def compile_command(
         bool, Option("--strip-paths", help="Name files without folders.")
     ] = False,
 ) -> None:
-    """Compile a JAX function for a TPU, with no TPU, into a profile folder."""
+    """Compile a JAX function into a profile folder, with no TPU."""
     from ... import api
 
     compiled = api.compile_for_tpu(

@@ -36,7 +36,11 @@ def capture(
     ] = None,
     metrics: Annotated[
         list[str] | None,
-        Option("--metrics", help="all, memory, compute, occupancy, or ncu's own names."),
+        Option(
+            "--metrics",
+            metavar="GROUP",
+            help="all, memory, compute, occupancy, or ncu's own names.",
+        ),
     ] = None,
     output_dir: Annotated[
         Path, Option("--output-dir", help="Each capture gets a new folder here.")

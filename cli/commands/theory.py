@@ -57,7 +57,7 @@ def model(
     output: OutputOption = None,
     complete: AllOption = False,
 ) -> None:
-    """Theory alone: what each step needs, what to fuse, and which blocks to use."""
+    """Theory alone: the ideal time, what to fuse, and which blocks."""
     from ... import api
     from ..diagram_files import DIAGRAM_ENDINGS, check_destination, write_diagrams
 
@@ -115,7 +115,7 @@ def steps_command(
     time_limit_s: Annotated[float, Option("--time-limit", help="For tracing, in seconds.")] = 600,
     output: OutputOption = None,
 ) -> None:
-    """Write steps.json from a JAX function, from StableHLO or HLO, or from a template."""
+    """Write steps.json from a JAX function, HLO or a template."""
     from ... import api
 
     if [bool(source), bool(template), schema].count(True) != 1:

@@ -91,7 +91,7 @@ def compute(
     output: OutputOption = None,
     complete: AllOption = False,
 ) -> None:
-    """Show where the devices' time goes: ops, layers, copies, roofline, MFU and steps."""
+    """Show where the time goes, by op, layer and step, and the MFU."""
     from ... import api
     from ...results.compute import ComputeReport
 
@@ -158,7 +158,7 @@ def comm(
     output: OutputOption = None,
     complete: AllOption = False,
 ) -> None:
-    """Show every collective: its axis, bytes, bandwidth and overlap, and any straggler."""
+    """Show each collective's bandwidth and overlap, and any straggler."""
     from ... import api
     from ...results.comm import CommReport
 
