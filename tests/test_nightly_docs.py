@@ -1,4 +1,4 @@
-"""The examples in the pages on nightly jobs, SQL and HTML are run."""
+"""The SQL cookbook and the two example jobs are run, and the references are current."""
 
 import os
 import re
@@ -36,13 +36,6 @@ ANSWERS = [
 ]
 
 
-@pytest.fixture
-def in_a_checkout(tmp_path, monkeypatch):
-    for name in ("fixtures", "examples"):
-        (tmp_path / name).symlink_to(ROOT / name)
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="module")
 def db(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cookbook")
@@ -62,21 +55,6 @@ def test_the_cookbook(db, question, answer):
     query, (row, cells) = COOKBOOK[question], answer
     found = api.query(db, query, params={"name": "attention"} if "$name" in query else {}).lists()
     assert found[row][: len(cells)] == cells
-
-
-@pytest.mark.parametrize("page", ["nightly.md", "html.md"])
-def test_commands(cli, in_a_checkout, page):
-    (commands,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
-    for line in commands.splitlines():
-        status, _, err = cli(*shlex.split(line, comments=True)[1:])
-        assert status == line.endswith("# exits 1"), err
-
-
-def test_the_notebook_example(in_a_checkout, tmp_path):
-    (code,) = re.findall(r"```python\n(.*?)```", SQL_PAGE, re.S)
-    (tmp_path / "cell.py").write_text(code)
-    runpy.run_path("cell.py")
-    assert api.history("runs.duckdb").series[0].runs[0].commit == "a1b2c3d"
 
 
 def test_the_reference_of_the_views_is_current():

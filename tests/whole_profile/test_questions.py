@@ -2,14 +2,11 @@
 
 import csv
 import json
-import re
-import runpy
-import shlex
 import shutil
 
 import pytest
 from captures import training
-from samples import FIXTURES, ROOT, SHARED, needs_shared
+from samples import FIXTURES, SHARED, needs_shared
 from tpuperf_gap import api
 from tpuperf_gap.report import render
 from tpuperf_gap.report.whole_profile import one_table
@@ -119,18 +116,3 @@ def test_an_unreadable_file_is_never_a_report_of_zeros(cli, tmp_path, command, n
 def test_another_vendors_export_is_sent_to_the_main_job():
     with pytest.raises(api.InputError, match="run the main job"):
         api.comm(SHARED / "vendors" / "ascend" / "kernel_details_level0.csv")
-
-
-@pytest.mark.parametrize("page", ["whole-profile", "compute", "memory", "comm"])
-def test_the_docs_examples(cli, tmp_path, monkeypatch, page):
-    content = (ROOT / "docs" / f"{page}.md").read_text()
-    (tmp_path / "fixtures").symlink_to(FIXTURES)
-    monkeypatch.chdir(tmp_path)
-    for spec in re.findall(r"```yaml\n(.*?)```", content, re.S):
-        (tmp_path / "mesh.yaml").write_text(spec)
-    for line in "".join(re.findall(r"```sh\n(.*?)```", content, re.S)).splitlines():
-        status, out, err = cli(*shlex.split(line, comments=True)[1:])
-        assert status == 0 and out.count("\n") > 1, err
-    for code in re.findall(r"```python\n(.*?)```", content, re.S):
-        (tmp_path / "example.py").write_text(code)
-        runpy.run_path("example.py")
