@@ -129,7 +129,8 @@ def _vector(step: Step, of_rows: Collection[str]) -> Indexing | None:
             return None
         found.append(aligned)
     if is_movement(step.op_type):  # a dimension that is cut or joined can only be taken whole
-        found = [tuple(x if all(x in its for its in found) else None for x in own) for own in found]
+        shared = set(labels).intersection(*found)
+        found = [tuple(x if x in shared else None for x in own) for own in found]
     indexing = Indexing(found[: len(step.inputs)], found[len(step.inputs) :])
     if step.op_type in NORMALIZATIONS:
         indexing.normalized = chosen or {label for label in labels[-1:] if label}

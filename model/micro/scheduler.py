@@ -65,7 +65,8 @@ def schedule(
     placed: dict[int, Placement] = {}
     free = {unit: list(range(count)) for unit, count in capacity.items()}
     last_on: dict[tuple[str, int], int] = {}
-    ready: list[tuple[float, int]] = []
+    # By what they need: a unit of some kind, and register groups.
+    ready: dict[tuple[str, int], list[tuple[float, int]]] = defaultdict(list)
     # An event is an op's end, or the end of its latency.
     events = [(op.latency_ns, False, at) for at, op in enumerate(ops) if not unmet[at]]
     heapq.heapify(events)
@@ -74,7 +75,7 @@ def schedule(
         while events and events[0][0] <= now_ns:
             _, has_ended, at = heapq.heappop(events)
             if not has_ended:
-                ready.append((priorities[at], at))
+                heapq.heappush(ready[UNITS[ops[at].kind], ops[at].groups], (priorities[at], at))
                 continue
             free[UNITS[ops[at].kind]].append(placed[at].unit)
             free["REG"] += placed[at].groups
@@ -83,13 +84,13 @@ def schedule(
                 unmet[follower] -= 1
                 if not unmet[follower]:
                     heapq.heappush(events, (now_ns + ops[follower].latency_ns, False, follower))
-        waiting: list[tuple[float, int]] = []
-        for entry in sorted(ready):
-            op = ops[at := entry[1]]
-            kind = UNITS[op.kind]
-            if not free[kind] or len(free["REG"]) < op.groups:
-                waiting.append(entry)
-                continue
+        while startable := [
+            queue
+            for (kind, groups), queue in ready.items()
+            if queue and free[kind] and len(free["REG"]) >= groups
+        ]:
+            _, at = heapq.heappop(min(startable, key=lambda queue: queue[0]))
+            op, kind = ops[at], UNITS[ops[at].kind]
             free["REG"].sort()
             groups, free["REG"] = free["REG"][: op.groups], free["REG"][op.groups :]
             unit = free[kind].pop(0)
@@ -97,7 +98,6 @@ def schedule(
             placed[at] = Placement(now_ns, now_ns + op.duration_ns, unit, groups, *stall)
             last_on[kind, unit] = at
             heapq.heappush(events, (placed[at].end_ns, True, at))
-        ready = waiting
     return [placed[at] for at in range(len(ops))]
 
 

@@ -13,6 +13,8 @@ from .nest import Axis, Nest, Role, Window, Work
 
 Loop = tuple[int, str]
 """A step, and one of its labels."""
+_MAX_FREE_AXES = 32
+"""Steps that share no loop each add their own, and the search tries every pair."""
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Nests:
             self.read |= {(reader, value.tensor.name): value for reader in value.readers}
 
     def tiled(self, members: Sequence[int]) -> Nest | None:
-        """None where a step's shapes do not show its loops."""
+        """None where a step's shapes do not show its loops, or they are too many to search."""
         indexings: dict[int, Indexing] = {}
         for index in members:
             step = self.steps.steps[index]
@@ -44,7 +46,9 @@ class Nests:
             if (indexing := indexing_of(step, made)) is None:
                 return None
             indexings[index] = indexing
-        return _Builder(self, indexings).nest()
+        nest = _Builder(self, indexings).nest()
+        free_axes = sum(axis.can_tile and axis.size > 1 for axis in nest.axes)
+        return nest if free_axes <= _MAX_FREE_AXES else None
 
     def streamed(self, members: Sequence[int]) -> Nest:
         lanes, inside = self.hardware.per_core.lanes or 1, set(members)

@@ -14,6 +14,8 @@ Blocks = tuple[int, ...]
 Choice = tuple[Blocks, Blocks]
 """The order of the axes, and their blocks."""
 _MAX_ORDERS = 6
+_MAX_STEPS_SCORED = 50_000
+"""Past this, any blocks that fit will do. A transformer's kernels take a few hundred."""
 _ODD_FACTORS = (1, 3, 5, 7)
 
 
@@ -92,7 +94,9 @@ def _search(nest: Nest, core: Core, pinned: tuple[tuple[int, int], ...]) -> Choi
         """Changes one axis, or trades two, for as long as that gains."""
         while True:
             nearby = ((order, its) for its in (blocks, *_neighbours(blocks, sizes)))
-            if (better := min(nearby, key=score_of))[1] == blocks:
+            better = min(nearby, key=score_of)
+            is_spent = len(scores) * len(nest.works) > _MAX_STEPS_SCORED and not scores[better][0]
+            if better[1] == blocks or is_spent:
                 return better
             blocks = better[1]
 
