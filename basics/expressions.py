@@ -68,7 +68,9 @@ class Expression:
             raise
         except (RecursionError, MemoryError):
             raise ExpressionError("is nested too deeply") from None
-        except (SyntaxError, ValueError):
+        except (SyntaxError, ValueError) as error:
+            if "too many nested" in str(error):
+                raise ExpressionError("is nested too deeply") from None
             raise ExpressionError(f"is not an expression: {text[:80]!r}") from None
 
     def __call__(self, values: Mapping[str, float | None]) -> float | None:

@@ -5,6 +5,10 @@ import errno
 import json
 import re
 import tomllib
+import zlib
+from collections.abc import Generator
+from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,12 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 LFS_ADVICE = "a Git LFS pointer, not the file itself; run `git lfs pull`"
 MAX_SETTINGS_BYTES = 64 << 20
 """steps.json, hardware files, rules and results: far above any real one."""
+GZIP_MAGIC = b"\x1f\x8b"
+CUT_OFF = "is the file cut off, or still being written?"
+_TOO_DEEP = "it is nested too deeply; the limit is several hundred levels"
+_CHUNK_BYTES = 1 << 20
+_MAX_KEY_PARTS = 1000
+"""tomllib takes quadratic time over a dotted key."""
 
 
 def decode_text(data: bytes) -> str:
@@ -41,25 +51,60 @@ def describe_os_error(path: Path, error: OSError) -> str:
     return f"{path}: {(error.strerror or str(error)).lower()}"
 
 
-def read_bytes(path: Path, limit_bytes: int) -> bytes:
-    too_large = InputError(f"{path}: larger than the limit of {limit_bytes >> 20} MiB")
+@contextmanager
+def within_memory(path: Path) -> Generator[None]:
     try:
-        size_bytes = path.stat().st_size
+        yield
+    except MemoryError:
+        raise InputError(f"{path}: there is not enough memory to read it") from None
+
+
+def _too_large(path: Path, limit_bytes: int, when: str = "") -> InputError:
+    return InputError(f"{path}: larger than the limit of {limit_bytes >> 20} MiB{when}")
+
+
+def read_bytes(path: Path, limit_bytes: int) -> bytes:
+    try:
+        size_bytes, is_file = path.stat().st_size, path.is_file()
         if size_bytes > limit_bytes:
-            raise too_large
-        with path.open("rb") as file:
-            data = file.read(size_bytes + 1 if path.is_file() else limit_bytes + 1)
+            raise _too_large(path, limit_bytes)
+        with path.open("rb") as file, within_memory(path):
+            data = file.read(size_bytes + 1 if is_file else limit_bytes + 1)
     except OSError as error:
         raise InputError(describe_os_error(path, error)) from None
+    if is_file and len(data) != size_bytes:
+        raise InputError(f"{path}: it is still being written: its size changed while it was read")
     if len(data) > limit_bytes:
-        raise too_large
+        raise _too_large(path, limit_bytes)
     if data.startswith(LFS_POINTER):
         raise InputError(f"{path}: {LFS_ADVICE}")
     return data
 
 
+def read_inflated(path: Path, limit_bytes: int) -> bytes:
+    """A file that may be gzipped. It is measured first, so that a refusal takes no memory."""
+    data = read_bytes(path, limit_bytes)
+    if not data.startswith(GZIP_MAGIC):
+        return data
+    import gzip
+
+    try:
+        with gzip.open(BytesIO(data)) as file, within_memory(path):
+            while file.read(_CHUNK_BYTES):
+                if file.tell() > limit_bytes:
+                    raise _too_large(path, limit_bytes, " once it is decompressed")
+            size_bytes = file.tell()
+            file.seek(0)
+            return file.read(size_bytes)
+    except EOFError:
+        raise InputError(f"{path}: damaged gzip file: it ends too soon; {CUT_OFF}") from None
+    except (zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: damaged gzip file: {error}") from None
+
+
 def read_text(path: Path, limit_bytes: int = MAX_SETTINGS_BYTES) -> str:
-    return decode_text(read_bytes(path, limit_bytes))
+    with within_memory(path):
+        return decode_text(read_bytes(path, limit_bytes))
 
 
 def read_dump(path: Path, limit_bytes: int) -> str:
@@ -70,9 +115,10 @@ def read_dump(path: Path, limit_bytes: int) -> str:
 
 def parse_json(text: str, path: Path) -> Any:
     if not text.strip():
-        raise InputError(f"{path}: the file is empty")
+        raise InputError(f"{path}: the file is empty. If it is still being written, wait for that")
     try:
-        return json.loads(text)
+        with within_memory(path):
+            return json.loads(text)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         before, after = text[: error.pos].rstrip(), text[error.pos :].lstrip()
@@ -81,11 +127,15 @@ def parse_json(text: str, path: Path) -> Any:
             cause = "a comma may not follow the last item"
         elif after.startswith(("//", "/*", "#", "```")):
             cause = "it may hold no comments or code fences"
-        elif not after:
-            cause = "it ends too soon; is the file cut off?"
+        elif cause.startswith("Unterminated") or (
+            before and cause != "Extra data" and re.fullmatch(r"[\w.+\\-]*", after)
+        ):
+            cause = f"it ends too soon; {CUT_OFF}"
         raise InputError(f"{path}, {place}: not valid JSON: {cause}") from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{path}: JSON nested too deeply, or with too long a number") from None
+    except RecursionError:
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
+    except ValueError:
+        raise InputError(f"{path}: a number is longer than the limit of 4,300 digits") from None
 
 
 def read_settings(path: Path) -> Any:
@@ -93,7 +143,11 @@ def read_settings(path: Path) -> Any:
     text = read_text(path)
     if text.lstrip().startswith("{"):
         return parse_json(text, path)
+    if any(line.partition("=")[0].count(".") > _MAX_KEY_PARTS for line in text.split("\n")):
+        raise InputError(f"{path}: {_TOO_DEEP}")
     try:
         return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
+    except ValueError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None

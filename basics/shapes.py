@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from .dtypes import BITS
+from .errors import LimitError
 
 HBM, VMEM, HOST = 0, 1, 5
 """Memory spaces, as a layout's `S(n)` numbers them."""
 
-_ARRAY = re.compile(r"([a-z]\w*)\[([\d,<=? ]*)\](?:\{([\d,]*)(?::([^}]*))?\})?")
+_ARRAY = re.compile(r"\b([a-z]\w*)\[([\d,<=? ]*)\](?:\{([\d,]*)(?::([^}]*))?\})?")
 _ARRAY_OR_BRACKET = re.compile(_ARRAY.pattern + r"|[()]")
 _TILES = re.compile(r"T((?:\([\d,*]*\))+)")
 _MAX_NESTING = 64
+_MAX_RANK = 64
+_TOO_LONG_A_NUMBER = re.compile(r"\d{20}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +87,10 @@ def _numbers(text: str | None) -> tuple[int, ...]:
 
 def _array(match: re.Match[str]) -> Array:
     dtype, dims, order, details = match.groups(default="")
+    if max(dims.count(","), order.count(",")) >= _MAX_RANK:
+        raise LimitError(f"a shape has more than the limit of {_MAX_RANK} dimensions")
+    if _TOO_LONG_A_NUMBER.search(match[0]):
+        raise LimitError("a shape has a number of more than the limit of 19 digits")
     tiles = _TILES.search(details)
     bits, space = (re.search(rf"(?<![A-Z]){key}\((\d+)\)", details) for key in "ES")
     return Array(
@@ -101,7 +108,9 @@ def parse_shape(text: str) -> Shape:
     """Raises ValueError where `text` is not one shape."""
     open_tuples: list[list[Shape]] = [[]]
     for match in _ARRAY_OR_BRACKET.finditer(text):
-        if match[0] == "(" and len(open_tuples) <= _MAX_NESTING:
+        if match[0] == "(":
+            if len(open_tuples) > _MAX_NESTING:
+                raise LimitError(f"a shape's tuples nest deeper than the limit of {_MAX_NESTING}")
             open_tuples.append([])
         elif match[0] == ")" and len(open_tuples) > 1:
             finished = tuple(open_tuples.pop())
@@ -109,7 +118,7 @@ def parse_shape(text: str) -> Shape:
         elif match[1]:
             open_tuples[-1].append(_array(match))
         else:
-            raise ValueError(f"unbalanced or too deeply nested shape {text[:60]!r}")
+            raise ValueError(f"unbalanced shape {text[:60]!r}")
     if len(open_tuples) != 1 or len(open_tuples[0]) != 1:
         raise ValueError(f"{text[:60]!r} is not a shape")
     return open_tuples[0][0]

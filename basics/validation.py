@@ -41,6 +41,10 @@ def validate(model: type[Model], value: Any, place: str) -> Model:
             cause = f"unknown key {field}"
         case "value_error":
             cause = f"{field}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+        case "too_long" | "string_too_long":
+            unit = "items" if problem["type"] == "too_long" else "characters"
+            most = problem.get("ctx", {})["max_length"]
+            cause = f"{field} is longer than the limit of {most} {unit}"
         case "model_type":
             cause = f"{field or 'it'} should be an object, but is {found}"
         case _:

@@ -7,7 +7,7 @@ from functools import cache
 from ..basics.shapes import Array
 from ..model import Step
 from ..model.dataflow import values_of
-from ..model.flops import is_movement
+from ..model.op_types import is_movement
 from .program import Op, OpKind, Program
 from .sharing import share_of
 from .sizes import ByArray

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, cast
 
-from ..basics.errors import InputError
+from ..basics.errors import InputError, LimitError
 from ..basics.files import parse_json, read_bytes, read_text
 from .hlo.collectives import collective_rows
 from .hlo.replica_groups import MAX_DEVICES
@@ -24,6 +24,8 @@ def read_hlo(reading: Reading) -> None:
         with reading.skipping(path):
             try:
                 reading.add_proto(path.name, read_bytes(path, _MAX_PROTO_BYTES))
+            except LimitError as error:
+                raise InputError(f"{path}: {error}") from None
             except ValueError as error:
                 damage = describe_damage(path)
                 raise InputError(f"{path}: damaged HLO proto: {error}; {damage}") from None

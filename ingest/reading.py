@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from ..basics.errors import InputError
-from ..basics.files import describe_os_error
+from ..basics.files import describe_os_error, within_memory
 from .discover import Capture
 from .hlo.module import Module
 from .hlo.proto import parse_hlo_proto
@@ -36,7 +36,8 @@ class Reading:
     @contextmanager
     def skipping(self, path: Path) -> Generator[None]:
         try:
-            yield
+            with within_memory(path):
+                yield
         except InputError as error:
             self.problems[path] = str(error)
         except OSError as error:

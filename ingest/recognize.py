@@ -7,12 +7,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..basics.files import LFS_ADVICE, LFS_POINTER, decode_text
+from ..basics.files import GZIP_MAGIC, LFS_ADVICE, LFS_POINTER, decode_text
 
 if TYPE_CHECKING:
     from .exports.formats import ExportFile
 
-GZIP_MAGIC = b"\x1f\x8b"
 EVAL_MARKER = re.compile(r'EVAL_RESULT:\s*(?=\{\s*")', re.I)
 _HEAD_BYTES = 64 << 10
 MAX_LOG_BYTES = 256 << 20

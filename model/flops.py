@@ -1,6 +1,7 @@
 """A step's FLOPs: from its formula, checked against what its shapes imply."""
 
 import math
+from collections import ChainMap
 
 from ..basics.errors import InputError
 from ..texts import text
@@ -14,23 +15,14 @@ from .op_types import (
     is_movement,
 )
 from .step_format import Step
-from .variables import Variables, evaluate, exact
-
-__all__ = [
-    "MAX_FLOPS",
-    "contraction_sizes",
-    "count_flops",
-    "is_elementwise",
-    "is_matrix_op",
-    "is_movement",
-]
+from .variables import evaluate, exact
 
 MAX_FLOPS = 1 << 62
 
 _FLOPS_PER_INPUT_ELEMENT = {"reduce": 1, **NORMALIZATIONS}
 
 
-def count_flops(step: Step, place: str, shared: Variables | None = None) -> tuple[int, list[str]]:
+def count_flops(step: Step, place: str, shared: dict[str, float]) -> tuple[int, list[str]]:
     """The FLOPs of one repetition, and any doubt about them."""
     flops, doubts = _counted(step, place, shared)
     tensors = [*step.inputs[:2], step.outputs[0]]
@@ -42,7 +34,7 @@ def count_flops(step: Step, place: str, shared: Variables | None = None) -> tupl
     return flops, doubts
 
 
-def _counted(step: Step, place: str, shared: Variables | None) -> tuple[int, list[str]]:
+def _counted(step: Step, place: str, shared: dict[str, float]) -> tuple[int, list[str]]:
     implied = _implied_flops(step)
     if step.flops_formula is None:
         if not implied:
@@ -54,9 +46,8 @@ def _counted(step: Step, place: str, shared: Variables | None) -> tuple[int, lis
                 f" do not give its FLOPs ({inputs} to {outputs})"
             )
         return implied[0], []
-    variables = {
-        name: exact(value) for name, value in {**(shared or {}), **step.flops_vars}.items()
-    }
+    own = {name: exact(value) for name, value in step.flops_vars.items()}
+    variables = ChainMap(own, shared)
     value = evaluate(step.flops_formula, variables, f"{place}: flops_formula", "flops_vars")
     if not 0 <= value <= MAX_FLOPS:
         raise InputError(f"{place}: flops_formula gives {value:.3g}, outside 0 to {MAX_FLOPS:.1e}")

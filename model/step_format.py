@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from ..basics.dtypes import canonical_dtype
 from ..basics.errors import suggestion
+from ..basics.expressions import MAX_LENGTH
 from ..basics.shapes import Array
 from ..basics.validation import keyword, normalize_keys
 from .op_types import (
@@ -29,7 +30,9 @@ _array = lru_cache(maxsize=1 << 16)(Array)
 
 
 class _Entry(BaseModel):
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False, str_max_length=MAX_LENGTH
+    )
 
     @model_validator(mode="before")
     @classmethod

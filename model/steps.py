@@ -8,18 +8,20 @@ from typing import Any, cast
 
 from ..basics.errors import InputError, suggestion
 from ..basics.files import parse_json, read_text
+from ..basics.terminal import shortened
 from ..basics.validation import normalize_keys, validate
 from ..texts import text
 from .flops import MAX_FLOPS, count_flops
 from .indexing import indexing_of
 from .sharding import Mesh, link_bytes
-from .step_format import MAX_ELEMENTS, Step, Tensor
+from .step_format import Step, Tensor
 from .user_notes import possible_notes, without
 from .variables import Variables, read_variables, whole_number, with_numbers
 
-__all__ = ["MAX_ELEMENTS", "MAX_STEPS", "Step", "Steps", "Tensor", "load_steps", "parse_steps"]
+__all__ = ["MAX_STEPS", "Step", "Steps", "Tensor", "load_steps", "parse_steps"]
 
 MAX_STEPS = 100_000
+_MAX_LABEL = 100
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ def load_steps(path: str | Path, variables: Variables | None = None) -> Steps:
 
 def parse_steps(document: Any, name: str = "steps", variables: Variables | None = None) -> Steps:
     """From a list of step objects, or `{"steps": [...]}`. `name` is for messages."""
+    _entries(document, name)  # no other reading of the keys mends what this refuses
     try:
         return _parse(document, name, variables or {})
     except InputError as error:
@@ -66,7 +69,9 @@ def _parse(document: Any, name: str, variables: Variables) -> Steps:
     known_tensors: dict[str, Tensor] = {}
     for number, entry in enumerate(entries, start=1):
         label = normalize_keys(entry).get("name") if isinstance(entry, dict) else None
-        place = f"{name}, step {number}" + (f' "{label}"' if label else "")
+        place = f"{name}, step {number}" + (
+            f' "{shortened(str(label), _MAX_LABEL)}"' if label else ""
+        )
         step = validate(Step, with_numbers(entry, shared, place), place)
         step.repeat *= repeat
         try:

@@ -30,11 +30,15 @@ def _objects(items: Any) -> list[dict[str, Any]]:
     return [normalize_keys(item) for item in listed if isinstance(item, dict)]
 
 
-def without(part: Any, keys: list[str]) -> Any:
-    """A file, a step, a tensor or a list of them."""
-    if isinstance(part, list):
-        return [without(item, keys) if isinstance(item, dict) else item for item in part]
-    if not isinstance(part, dict):
-        return part
-    kept = {key: item for key, item in normalize_keys(part).items() if key not in keys}
-    return kept | {key: without(kept[key], keys) for key in ("steps", *_SIDES) if key in kept}
+def without(document: Any, keys: list[str]) -> Any:
+    def stripped(part: Any, *levels: tuple[str, ...]) -> Any:
+        """`levels` holds the keys that lead inwards: to the steps, and on to their tensors."""
+        if isinstance(part, list):
+            return [stripped(item, *levels) if isinstance(item, dict) else item for item in part]
+        if not isinstance(part, dict):
+            return part
+        kept = {key: item for key, item in normalize_keys(part).items() if key not in keys}
+        inner = levels[0] if levels else ()
+        return kept | {key: stripped(kept[key], *levels[1:]) for key in inner if key in kept}
+
+    return stripped(document, *[("steps",)] * isinstance(document, dict), _SIDES)

@@ -7,9 +7,12 @@ from typing import Any, cast
 
 from ..basics.errors import InputError, suggestion
 from ..basics.expressions import ExpressionError, parse_expression
+from ..basics.terminal import shortened
 from ..basics.validation import normalize_keys
 
 Variables = Mapping[str, float]
+
+_MAX_LISTED = 200
 
 
 def exact(value: float) -> float:
@@ -24,7 +27,7 @@ def evaluate(formula: str, variables: Variables, place: str, owner: str = "vars"
         if missing := [name for name in expression.names if name not in variables]:
             raise ExpressionError(
                 f"uses {', '.join(missing)}, which {owner} does not define"
-                f" (it has {', '.join(variables) or 'none'})"
+                f" (it has {shortened(', '.join(variables), _MAX_LISTED) or 'none'})"
             )
         return exact(expression(variables) or 0)
     except ExpressionError as error:
@@ -46,7 +49,8 @@ def read_variables(declared: Any, changes: Variables, name: str) -> dict[str, fl
         for key in TopologicalSorter(uses).static_order():
             variables[key] = evaluate(formulas[key], variables, f"{name}: variable {key}")
     except CycleError as error:
-        raise InputError(f"{name}: vars go in a circle: {' → '.join(error.args[1])}") from None
+        circle = shortened(" → ".join(error.args[1]), _MAX_LISTED)
+        raise InputError(f"{name}: vars go in a circle: {circle}") from None
     return variables
 
 

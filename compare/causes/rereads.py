@@ -10,7 +10,7 @@ from itertools import accumulate
 from ...basics.shapes import Array
 from ...model import Hardware
 from ...model.dataflow import Value
-from ...model.flops import is_elementwise
+from ...model.op_types import is_elementwise
 from ..better_blocks import better_blocks, block_label, blocks_listing
 from ..program import Access, Buffer, Op
 from ..suspects import Case, Facts, Suspect, compiled, listing, modelled

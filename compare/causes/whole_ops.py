@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...basics.shapes import Array
-from ...model.flops import is_movement
+from ...model.op_types import is_movement
 from ...texts import text
 from ..dot_matching import duplicates
 from ..program import Buffer, Op, OpKind

@@ -27,6 +27,8 @@ class Node:
     @property
     def array(self) -> Array:
         """The result; of a tuple, its first array."""
+        if isinstance(self.shape, Array):
+            return self.shape
         return (arrays_in(self.shape) or [Array("token", ())])[0]
 
 
@@ -83,7 +85,9 @@ def trip_count(loop: Node, outer: Computation, computations: dict[str, Computati
 
     def origin(name: str, nodes: Computation) -> Node:
         node = nodes[name]
-        while node.opcode in ("copy", "bitcast", "convert"):
+        for _ in nodes:  # no further, should they go in a circle
+            if node.opcode not in ("copy", "bitcast", "convert"):
+                break
             node = nodes[node.operands[0]]
         return node
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ...basics.errors import InputError
+from ...basics.errors import InputError, LimitError
 from ...basics.shapes import HBM, HOST, Array, Shape, arrays_in
 from ...store import Row, Store
 from .classify import Classifier, classify_unseen_fusion
@@ -16,7 +16,11 @@ _PASS_THROUGH = {"bitcast", "opt-barrier", "add-dependency", "domain"}
 CONTAINERS = ("while", "call", "conditional")
 _FREE_CUSTOM_CALLS = {"AllocateBuffer", "PrepareAsyncCallStart", "PrepareAsyncCallDone"}
 _PASS_THROUGH_CALLS = {"ConcatBitcast", "AssumeGatherIndicesInBound", "Pin", "Unpin"}
-_MAX_OPS = 1_000_000
+_MAX_RUNS = 10**12
+_HLO_SOURCES = """
+    SELECT path FROM _stored.sources
+    WHERE run_id = ? AND kind IN ('hlo-text', 'hlo-proto', 'xplane', 'trace') ORDER BY kind, path
+"""
 
 
 @dataclass
@@ -62,11 +66,16 @@ def load_program(store: Store, run_id: str, module: Row, measured_ops: dict[str,
     walker = _Walker(program, computations, {row["op"]: row for row in kernels}, measured_ops)
     try:
         walker.walk_entry(computations.get(module["entry"], {}))
-    except (LookupError, ValueError, TypeError, ZeroDivisionError, RecursionError):
-        raise InputError(
-            f"the HLO of {program.name} is inconsistent at {walker.current}: an operand, attribute"
-            " or computation that it needs is missing or has the wrong shape"
-        ) from None
+    except (LookupError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
+        files = [row["path"] for row in store.rows(_HLO_SOURCES, run_id)]
+        place = f"{files[0]}{' or a file beside it' * (len(files) > 1)}: " if files else ""
+        problem = (
+            error
+            if isinstance(error, LimitError)
+            else f"is inconsistent at {walker.current}: an operand, attribute or computation that"
+            " it needs is missing or has the wrong shape"
+        )
+        raise InputError(f"{place}the HLO of {program.name} {problem}") from None
 
     schedules: dict[str | None, list[Row]] = defaultdict(list)
     for row in store.rows("FROM _stored.bundle_slots WHERE run_id = ? ORDER BY loop", run_id):
@@ -164,8 +173,8 @@ class _Walker:
         return _Place(buffer, shape)
 
     def _new_op(self, node: Node, runs: float) -> Op:
-        if len(self._program.ops) >= _MAX_OPS:
-            raise InputError(f"{self._program.name} runs more than {_MAX_OPS:,} different ops")
+        if runs > _MAX_RUNS:
+            raise LimitError(f"runs {node.name} more often than the limit of {_MAX_RUNS:.0e} times")
         measured = self._measured.get(node.name, {})
         # On a GPU an op may launch several kernels, so only a TPU's occurrences are trips.
         if measured.get("expression"):

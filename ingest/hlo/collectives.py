@@ -40,12 +40,13 @@ def collective_rows(module: Module, program: Program | None) -> dict[str, list[R
     """`program` is what a timeline shows of the module."""
     found = _Finder(module, program).collectives()
     numbers: dict[Groups, int] = {}
-    everyone = module.devices and module.devices > 1 and listed_groups([range(module.devices)])
+    devices = module.devices or 1
+    everyone = listed_groups([range(devices)] if found and devices > 1 else [])
     rows: list[Row] = []
     for item in found:
         # Groups of replicas, in a program that has only one, span all of its partitions.
         is_all = item.groups is not None and item.groups.members in ((), ((0,),))
-        groups = (everyone or Groups()) if is_all else item.groups
+        groups = everyone if is_all else item.groups
         offloaded = "sparse" in (item.op.placement or item.inner.placement or "")
         rows.append(
             {
@@ -108,12 +109,15 @@ class _Finder:
 
     def _running(self) -> Iterator[list[Instruction]]:
         """The computations whose instructions are ops of their own."""
-        names = [self._module.entry]
+        names, seen = [self._module.entry], {self._module.entry}
         for name in names:
             yield self._computations[name]
             for instruction in self._computations[name]:
                 if instruction.opcode in ("while", "call", "conditional"):
-                    names += (c for c in instruction.called_computations if c not in names)
+                    names += dict.fromkeys(
+                        c for c in instruction.called_computations if c not in seen
+                    )
+                    seen.update(instruction.called_computations)
 
     def _inside(self, op: Instruction) -> list[Instruction]:
         """The op, and everything that it wraps."""
@@ -129,6 +133,7 @@ class _Finder:
     def _in_computation(self, ops: list[Instruction]) -> list[_Collective]:
         found: list[_Collective] = []
         flying: list[_Collective] = []
+        positions = {op.name: position for position, op in enumerate(ops)}
         for op in ops:
             inside = self._inside(op)
             inner = [i for i in inside if _OPCODE.fullmatch(i.opcode) and i.placement != "host"]
@@ -136,7 +141,7 @@ class _Finder:
             half = _HALF.search(op.opcode if op.opcode not in ("", "fusion") else op.name)
             stage = half[1] if half else None
             if stage == "done" or "AsyncCollectiveDone" in targets:
-                self._finish(op, inner, flying)
+                self._finish(op, inner, flying, positions)
                 continue
             is_start = stage == "start" or "AsyncCollectiveStart" in targets
             if stage == "update" or (not is_start and self._continues(op, inner, flying)):
@@ -154,13 +159,24 @@ class _Finder:
             return False
         return any(_same(item, i) for item in flying if item.op.opcode == "fusion" for i in inner)
 
-    def _finish(self, op: Instruction, inner: list[Instruction], flying: list[_Collective]) -> None:
+    def _finish(
+        self,
+        op: Instruction,
+        inner: list[Instruction],
+        flying: list[_Collective],
+        positions: dict[str, int],
+    ) -> None:
+        if not flying:
+            return
+        oldest = positions[flying[0].op.name]
         source: Instruction | None = op
         names: set[str] = set()
         while source and source.operands and source.operands[0] not in names:
             names.add(source.operands[0])
             source = self._by_name.get((op.computation, source.operands[0]))
-            if source and source.opcode.endswith("-start"):
+            if source and (
+                source.opcode.endswith("-start") or positions.get(source.name, oldest) < oldest
+            ):
                 break
         ended = [item for item in flying if item.op.name in names]
         ended = ended or [item for item in flying if any(_same(item, i) for i in inner)][:1]

@@ -1,13 +1,12 @@
 """Replays a buffer assignment to find each memory space's peak, as XProf's Memory Viewer does."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from ...basics.shapes import Array, Shape, format_shape, parse_shape
 from ...protos import hlo_pb2 as pb
+from ...store import Row
 from .module import Instruction
 
-Row = dict[str, Any]
 _ALLOC, _FREE, _SHARE_WITH = range(3)
 
 

@@ -7,9 +7,11 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from ...basics.errors import LimitError
 from ...basics.shapes import Array, Shape, format_shape
 from ...protos import hlo_pb2 as pb
 from .heap import memory_tables
+from .limits import Limits
 from .module import (
     Instruction,
     Module,
@@ -79,6 +81,7 @@ class _ModuleReader:
         self._proto, self._module = proto, proto.hlo_module
         self._computations = {c.id: c for c in self._module.computations}
         self._shapes: dict[bytes, str] = {}
+        self._limits = Limits()
         self._wrappers: set[int] = set()
         self._async_kinds: dict[str, str] = {}
 
@@ -88,7 +91,7 @@ class _ModuleReader:
         entry = self._computations[self._module.entry_computation_id]
         instructions = [instruction for rows in kept for instruction in rows]
         memory = memory_tables(self._proto, [i for rows in by_computation.values() for i in rows])
-        return Module(
+        module = Module(
             self._module.name,
             "proto",
             entry.name,
@@ -99,6 +102,7 @@ class _ModuleReader:
             memory=memory,
             mesh=self._mesh(),
         )
+        return self._limits.check_whole(module)
 
     def _instructions(self, computation: pb.HloComputation) -> list[Instruction]:
         # An id's upper half may name its computation; operands then use the lower half alone.
@@ -128,7 +132,7 @@ class _ModuleReader:
             row.backend_config = self._backend_config(item)
             row.scope = item.metadata.op_name or None
             row.source_line = self._source_line(item.metadata)
-            rows.append(row)
+            rows.append(self._limits.check(row))
         return rows
 
     def _shape(self, item: pb.HloInstruction) -> str:
@@ -193,7 +197,7 @@ class _ModuleReader:
             pending += sharding.tuple_shardings
             counts.append(math.prod(sharding.tile_assignment_dimensions))
             counts.append(math.prod(axis.size for axis in sharding.named_sharding.mesh.axes))
-        return min(max(counts), 1 << 24)
+        return max(counts)
 
 
 def _attributes(item: pb.HloInstruction, shape: str) -> dict[str, Any]:
@@ -297,6 +301,8 @@ def _groups(item: pb.HloInstruction) -> Groups | None:
         if size := iota.num_devices_per_group:
             dims = tuple(iota.iota_reshape_dims) or (size * iota.num_replica_groups,)
             return iota_groups(size, dims, tuple(iota.iota_transpose_perm))
+    except LimitError:
+        raise
     except ValueError:
         return None
     return listed_groups(g.replica_ids for g in item.replica_groups or listed.replica_groups)

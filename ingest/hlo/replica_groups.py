@@ -4,7 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+from ...basics.errors import LimitError
 
 MAX_DEVICES = 1 << 20
 
@@ -21,7 +23,14 @@ class Groups:
     axis_names: tuple[str, ...] = ()
     """Only where the instruction has the user's own names for the mesh axes that vary."""
 
-    @property
+    def __hash__(self) -> int:
+        return self._hash  # thousands of collectives share groups of thousands of devices
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.members)
+
+    @cached_property
     def size(self) -> int | None:
         return max(map(len, self.members), default=None)
 
@@ -33,11 +42,12 @@ def listed_groups(groups: Iterable[Iterable[int]], axis_names: Sequence[str] = (
 def _transposed(dims: Sequence[int], order: Sequence[int]) -> list[int]:
     """0, 1, 2... reshaped to `dims`, transposed, and flattened again."""
     order = order or range(len(dims))
-    is_possible = min(dims, default=1) > 0 and math.prod(dims) <= MAX_DEVICES
-    if not is_possible or sorted(order) != list(range(len(dims))):
+    if min(dims, default=1) < 1 or sorted(order) != list(range(len(dims))):
         raise ValueError("impossible replica groups")
+    if math.prod(dims) > MAX_DEVICES:
+        raise LimitError(f"replica groups span more than the limit of {MAX_DEVICES:,} devices")
     ids = [0]
-    for axis in order:
+    for axis in (axis for axis in order if dims[axis] > 1):
         stride = math.prod(dims[axis + 1 :])
         ids = [base + step * stride for base in ids for step in range(dims[axis])]
     return ids

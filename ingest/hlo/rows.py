@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from itertools import groupby
 
 from ...basics.shapes import VMEM, Array, arrays_in, parse_shape
@@ -16,6 +17,7 @@ _BODY = re.compile(r'"body": ?"([^"]+)"')
 _BLOBS = re.compile(r'"(body|debug_locations)": ?"[^"]*"')
 _SCOPED = re.compile(r'"used_scoped_memory_configs": ?\[([^\]]*)')
 _COST_ESTIMATE = re.compile(r'"cost_estimate": ?\{[^}]*')
+_as_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def _figure(key: str, config: str) -> int | None:
@@ -63,12 +65,18 @@ def _scoped_vmem_bytes(config: str) -> int | None:
     return max(sizes, default=None)
 
 
+@lru_cache(maxsize=1 << 16)
+def _sizes(text: str) -> Row:
+    arrays = arrays_in(shape := parse_shape(text))
+    return {
+        "logical_bytes": sum(array.logical_bytes for array in arrays),
+        "padded_bytes": sum(array.padded_bytes for array in arrays),
+        "memory_space": shape.memory_space if isinstance(shape, Array) else None,
+    }
+
+
 def _instruction(position: int, instruction: Instruction) -> Row:
-    shape, config = parse_shape(instruction.shape), instruction.backend_config or ""
-    arrays = arrays_in(shape)
-    padded_bytes = sum(array.padded_bytes for array in arrays)
-    if padded_bytes >= _UNKNOWN_FROM:
-        raise ValueError(f"{instruction.name} has an impossibly large shape")
+    config = instruction.backend_config or ""
     return {
         "position": position,
         "computation": instruction.computation,
@@ -76,13 +84,11 @@ def _instruction(position: int, instruction: Instruction) -> Row:
         "opcode": instruction.opcode,
         "is_root": instruction.is_root,
         "shape": instruction.shape,
-        "logical_bytes": sum(array.logical_bytes for array in arrays),
-        "padded_bytes": padded_bytes,
-        "memory_space": shape.memory_space if isinstance(shape, Array) else None,
+        **_sizes(instruction.shape),
         "operands": instruction.operands,
         "operand_shapes": instruction.operand_shapes,
         "called_computations": instruction.called_computations,
-        "attributes": json.dumps(instruction.attributes, sort_keys=True),
+        "attributes": _as_json(instruction.attributes),
         "backend_config": _BLOBS.sub(r'"\1":null', config) or None,
         "estimated_cycles": _figure("estimated_cycles", config) or None,
         "trip_count": _figure(r'known_trip_count": ?\{"n', config),

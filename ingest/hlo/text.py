@@ -2,12 +2,14 @@
 
 import math
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ...basics.errors import InputError
-from ...basics.files import read_dump
+from ...basics.errors import InputError, LimitError
+from ...basics.files import CUT_OFF, read_dump
 from ...basics.shapes import format_shape, parse_shape
+from .limits import Limits
 from .module import (
     Instruction,
     Module,
@@ -19,13 +21,14 @@ from .module import (
 from .replica_groups import Groups, parse_groups, parse_pairs
 
 MAX_TEXT_BYTES = 2 << 30
+_MAX_UNCLOSED = 1 << 16
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_DELIMITER = re.compile(_STRING + r"|[(){}\[\],]")
+_DELIMITER = re.compile(_STRING + r'|\\"|[(){}\[\],]')
 _COMMENT = re.compile(r"/\*[^*]*\*/")
 _HEAD = re.compile(r"\s*(ROOT\s+)?%?([^\s=]+) = ")
 _OPCODE = re.compile(r"(?<=[\]})])\s+([a-z][a-z0-9-]*)\(")
-_COMPUTATION = re.compile(r"(ENTRY\s+)?%?([^\s({]+)[^=]*(?:=.*)?\{$")
+_COMPUTATION = re.compile(r"(ENTRY\s+)?%?([^\s({]+)")
 _TABLE_ROW = re.compile(r"(\d+) (.*)")
 _TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
 _CALLS = (
@@ -42,17 +45,20 @@ _WINDOW_DEFAULTS = {"size": None, "stride": 1, "pad": 0, "lhs_dilate": 1, "rhs_d
 def read_hlo_text(path: Path) -> Module:
     try:
         return parse_module(read_dump(path, MAX_TEXT_BYTES))
+    except LimitError as error:
+        raise InputError(f"{path}: {error}") from None
     except ValueError as error:
         raise InputError(f"{path}, {error}") from None
 
 
 def parse_module(text: str) -> Module:
-    """Raises ValueError, with a message that begins with the line."""
+    """Raises LimitError about the whole, or ValueError with a message that begins with the line."""
     header = entry = computation = table = ""
     tables: dict[str, dict[int, str]] = {name: {} for name in _TABLES}
     instructions: list[Instruction] = []
-    pending, number = "", 0
-    for number, raw_line in enumerate(text.split("\n"), start=1):
+    limits, lines = Limits(), text.rstrip().split("\n")
+    pending, depth, began, number = "", 0, 0, 0
+    for number, raw_line in enumerate(lines, start=1):
         line = raw_line.strip()
         if not line or line.startswith("//"):
             continue
@@ -63,39 +69,46 @@ def parse_module(text: str) -> Module:
                 table = line
             elif table and (row := _TABLE_ROW.fullmatch(line)):
                 tables[table][int(row[1])] = row[2]
-            elif opening := _COMPUTATION.match(line):
+            elif line.endswith("{") and (opening := _COMPUTATION.match(line)):
                 computation = opening[2]
                 entry = computation if opening[1] else entry
         elif not pending and line.startswith("}"):
             computation = ""
         else:
             # A Pallas call's metadata is printed with its newlines.
+            if len(pending) > _MAX_UNCLOSED:
+                raise ValueError(f"line {began}: a bracket is never closed")
+            depth += _depth(line) if pending else 0
             pending = f"{pending} {line}" if pending else line
             try:
-                instructions.append(parse_instruction(pending, computation, tables))
-                pending = ""
+                if depth <= 0:
+                    instructions.append(
+                        limits.check(parse_instruction(pending, computation, tables))
+                    )
+                    pending, depth = "", 0
             except _UnclosedError:
-                if len(pending) - len(line) > 1 << 16:
-                    raise ValueError(f"line {number}: a bracket above is never closed") from None
+                depth, began = _depth(pending), number
             except ValueError as error:
-                raise ValueError(f"line {number}: {error}") from None
+                if number < len(lines) or isinstance(error, LimitError):
+                    raise ValueError(f"line {number}: {error}") from None
     if computation or not entry:
         problem = f"ends inside {computation}" if computation else "has no ENTRY computation"
-        raise ValueError(f"line {number}: the HLO text {problem}; is the file cut off?")
-    counts = re.findall(r"\b(?:num_partitions|replica_count)=(\d{1,7})\b", header)
+        raise ValueError(f"line {number}: the HLO text {problem}; {CUT_OFF}")
+    counts = re.findall(r"\b(?:num_partitions|replica_count)=(\d{1,19})\b", header)
     name = re.split(r"[,\s]+", header + " ")[1]
-    return Module(
-        name,
-        "text",
-        entry,
-        instructions,
-        "is_scheduled=true" in header,
-        math.prod(map(int, counts)),
+    devices = math.prod(map(int, counts))
+    return limits.check_whole(
+        Module(name, "text", entry, instructions, "is_scheduled=true" in header, devices)
     )
 
 
 class _UnclosedError(ValueError):
     pass
+
+
+def _depth(text: str) -> int:
+    """How many more brackets it opens than it closes."""
+    return sum((mark in "({[") - (mark in ")}]") for mark in _DELIMITER.findall(text))
 
 
 def _split(text: str, start: int, *, until_closed: bool) -> tuple[list[str], int]:
@@ -118,6 +131,7 @@ def _split(text: str, start: int, *, until_closed: bool) -> tuple[list[str], int
     return [*parts, text[start:].strip()], len(text)
 
 
+@lru_cache(maxsize=1 << 16)
 def _canonical_shape(text: str) -> str:
     return format_shape(parse_shape(_COMMENT.sub("", text).strip()))
 
@@ -193,7 +207,7 @@ def _attributes(given: dict[str, str]) -> dict[str, Any]:
 
 def _window(text: str) -> dict[str, list[int]]:
     """`pad` holds the low side of each dimension."""
-    fields = dict(re.findall(r"(\w+)=([-\dx_]+)", text))
+    fields = dict(re.findall(r"\b(\w+)=([-\dx_]+)", text))
     lists = {
         key: [int(part.partition("_")[0]) for part in fields[key].split("x")]
         for key in _WINDOW_DEFAULTS
@@ -212,6 +226,8 @@ def _groups(given: dict[str, str]) -> Groups | None:
     try:
         # A mesh has a comma before its ids.
         return parse_groups(given["replica_groups"] + given.get("device_ids", ""))
+    except LimitError:
+        raise
     except ValueError:
         return None
 
@@ -241,7 +257,7 @@ def _unquote(text: str) -> str:
 
 
 def _fields(text: str) -> dict[str, str]:
-    return {key: _unquote(value) for key, value in re.findall(rf"(\w+)=({_STRING}|\d+)", text)}
+    return {key: _unquote(value) for key, value in re.findall(rf"\b(\w+)=({_STRING}|\d+)", text)}
 
 
 def _source_line(metadata: dict[str, str], tables: dict[str, dict[int, str]]) -> str | None:
@@ -259,9 +275,10 @@ def _source_line(metadata: dict[str, str], tables: dict[str, dict[int, str]]) ->
 def module_from_ops(name: str, program_id: str, expressions: list[str]) -> Module:
     """The instructions that a timeline quotes. Fusions' contents are not among them."""
     instructions: list[Instruction] = []
+    limits = Limits()
     for expression in expressions:
         try:
-            instructions.append(parse_instruction(expression, name))
+            instructions.append(limits.check(parse_instruction(expression, name)))
         except ValueError:
             continue  # long ones are sometimes cut; the op then has a time but no shapes
     return Module(name, "ops", name, instructions, True, None, program_id)
