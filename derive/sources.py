@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 MAX_MODULE_BYTES = 256 << 20
 _TEMPLATES = Path(__file__).parent / "templates"
 _TEMPLATE_DTYPE = "bf16"
-_MLIR_BYTECODE = b"ML\xefR"
 
 
 def derive(
@@ -72,6 +71,7 @@ def _from_template(name: str, variables: Mapping[str, float], dtype: str | None)
 
 
 def _read_module(path: Path, time_limit_s: float) -> "Module":
+    from ..ingest.hlo.mlir_bytecode import MAGIC
     from ..ingest.hlo.proto import parse_hlo_proto
     from ..ingest.hlo.text import read_hlo_text
     from ..offline.tracing import convert_stablehlo
@@ -79,7 +79,7 @@ def _read_module(path: Path, time_limit_s: float) -> "Module":
     if path.suffix == ".py":
         raise InputError(f"{path}: name a function in it, as in {path}:fn")
     content = read_bytes(path, MAX_MODULE_BYTES)
-    if content.startswith(_MLIR_BYTECODE):
+    if content.startswith(MAGIC):
         return parse_hlo_proto(convert_stablehlo(content, str(path), time_limit_s))
     text = decode_text(content).replace("\xa0", " ")
     if re.search(r"^\s*HloModule \S", text, re.M):

@@ -7,6 +7,8 @@ from ..results import DeviceDescription
 from ..texts import text
 from .document import Table
 
+BARS = "▁▂▃▄▅▆▇█"
+
 
 def share(percent: float | None) -> str:
     return (

@@ -8,7 +8,7 @@ from typing import Any
 from ...basics.files import read_settings
 from ..program.fusion import COLLECTIVES
 
-_HALVES = ("-start", "-update", "-done")
+ASYNC_ENDINGS = ("-start", "-update", "-done")
 
 
 @cache
@@ -34,6 +34,6 @@ def kind_of(category: str | None) -> str:
     for kind, categories in _table()["kinds"].items():
         if category in categories:
             return kind
-    if category.endswith(_HALVES):
+    if category.endswith(ASYNC_ENDINGS):
         return "movement"
     return "compute" if "fusion" in category or "convolution" in category else "unknown"

@@ -15,7 +15,7 @@ from ..program import Buffer, Dot, Op
 from ..program.kernels import add_kernel_work
 from ..scopes import phase_of
 from ..selection import Candidate
-from .categories import category_from_hlo, kind_of
+from .categories import ASYNC_ENDINGS, category_from_hlo, kind_of
 from .steps import Steps
 from .subject import Subject, as_list
 
@@ -150,7 +150,7 @@ class _Costs:
             result.kind = "communication"
         if result.kind in ("container", "communication", "input") or not result.occurrences:
             return
-        if (result.category or "").endswith(("-start", "-update", "-done")):
+        if (result.category or "").endswith(ASYNC_ENDINGS):
             return  # its bytes move while other ops run
         work = self._work(op, row, key)
         if work is not None and work.cost_known and work.runs:

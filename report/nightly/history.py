@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from ...basics.units import UNKNOWN, format_bytes, format_time
 from ...results.nightly import History, RunInfo, Series, Shift
 from ...texts import text
-from ..cells import source_of, table
+from ..cells import BARS, source_of, table
 from ..dispatch import blocks_of, table_of
 from ..document import Block, Item, Paragraph, Table, Title
 from ..rows import Rows, rows_of
 from .cells import day_of, op_sentence, percent_between, signed_percent
 
 _RUNS_SHOWN, _SHIFTS_SHOWN, _TREND_WIDTH = 12, 5, 20
-_BARS = "▁▂▃▄▅▆▇█"
 _LEAST_RANGE = 0.1
 """Of the time, from the lowest bar to the highest, so that noise looks flat."""
 
@@ -69,7 +68,7 @@ def _trend(series: Series, width: int) -> str:
     known = [time_ns for time_ns in times if time_ns] or [1]
     low = min(known)
     span = max(max(known) - low, _LEAST_RANGE * low)
-    return "".join(_BARS[round((t - low) / span * (len(_BARS) - 1))] if t else "×" for t in times)
+    return "".join(BARS[round((t - low) / span * (len(BARS) - 1))] if t else "×" for t in times)
 
 
 def series_summary(series: Series, op: str | None, *, complete: bool) -> Iterator[Block]:

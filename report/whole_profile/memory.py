@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from ...basics.units import format_bytes
 from ...results.memory import LiveBuffer, MemoryPeak, MemoryPoint, MemoryReport
 from ...texts import text
-from ..cells import share, short
+from ..cells import BARS, share, short
 from ..dispatch import blocks_of
 from ..document import Block, Paragraph
 from .tables import Cell, Layout, closing, table, title
 
 _SMALL_BYTES = 16 << 10
-_LEVELS, _CHART_WIDTH = "▁▂▃▄▅▆▇█", 64
+_CHART_WIDTH = 64
 _SIZE: dict[str, str | Cell] = {"size": "size_bytes", "padding": "padding_bytes"}
 _SUMS = ("size_bytes", "padding_bytes", "share_pct", "buffers")
 
@@ -80,7 +80,7 @@ def memory_blocks(report: MemoryReport, *, complete: bool) -> Iterator[Block]:
     if len(report.timeline) > 1:
         points = _highest(report.timeline, _CHART_WIDTH)
         top = max(point.size_bytes for point in points) or 1
-        chart = "".join(_LEVELS[round(7 * point.size_bytes / top)] for point in points)
+        chart = "".join(BARS[round(7 * point.size_bytes / top)] for point in points)
         yield Paragraph(
             [text("memory.timeline", space=report.space, size=format_bytes(top)), chart]
         )
