@@ -8,12 +8,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
 
-import yaml
-
 from ....basics.errors import InputError
 from ....basics.files import parse_json
 from ....basics.units import ratio, total
 from ....basics.validation import keyword
+from ....basics.yaml_files import parse_yaml
 from ...exports.export import Export
 from ...exports.grouping import Files
 from ...exports.table import read_export_text, read_table
@@ -68,10 +67,7 @@ def read_json(path: Path) -> Json:
 
 
 def read_yaml(path: Path) -> Any:
-    try:
-        return yaml.safe_load(read_export_text(path))
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+    return parse_yaml(read_export_text(path), path)
 
 
 def _figure(entry: Json, key: str) -> float | None:
