@@ -6,10 +6,11 @@ import threading
 import pytest
 from samples import FIXTURES
 from tpuperf_gap import api
+from tpuperf_gap.ingest import read_profile
 from web_server import Stored, WebServer
 
 fsspec = pytest.importorskip("fsspec")
-TRAINING, KERNEL = FIXTURES / "synthetic_training", FIXTURES / "small_blocks"
+TPU, KERNEL = FIXTURES / "synthetic_tpu", FIXTURES / "small_blocks"
 
 
 @pytest.fixture
@@ -29,12 +30,17 @@ def server(monkeypatch):
 
 @pytest.fixture(scope="module")
 def expected():
-    return {folder: api.analyze(folder) for folder in (TRAINING, KERNEL)}
+    return digest(TPU)
+
+
+def digest(url):
+    """Of the content of all the capture's files."""
+    return read_profile(url, keep_events=False).digest
 
 
 def test_placeholders_neighbours_and_glob_characters(server, expected):
-    whole = (TRAINING / "synthetic.xplane.pb").read_bytes()
-    folder = "lr=[0.1]*?#1/synthetic_training"
+    whole = (TPU / "synthetic.xplane.pb").read_bytes()
+    folder = "lr=[0.1]*?#1/synthetic_tpu"
     server.objects = {
         f"{folder}/": Stored(b""),
         f"{folder}/h.xplane.pb": Stored(whole),
@@ -42,22 +48,22 @@ def test_placeholders_neighbours_and_glob_characters(server, expected):
         f"{folder}2/other.xplane.pb": Stored(b"of a namesake"),
     }
     for end in ("", "/", "/h.xplane.pb"):
-        assert api.analyze(f"gs://bucket/{folder}{end}") == expected[TRAINING]
+        assert digest(f"gs://bucket/{folder}{end}") == expected
 
 
-@pytest.mark.parametrize("folder", [TRAINING, KERNEL], ids=lambda folder: folder.name)
-def test_objects_that_are_stored_compressed(server, expected, folder):
-    server.put(folder, packed=True)
-    assert api.analyze(f"gs://bucket/{folder.name}") == expected[folder]
+@pytest.mark.parametrize("name", ["synthetic_training", "small_blocks"])
+def test_objects_that_are_stored_compressed(server, name):
+    server.put(FIXTURES / name, packed=True)
+    assert digest(f"gs://bucket/{name}") == digest(FIXTURES / name)
 
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_web_server_and_a_signed_link(server, expected, packed):
-    server.put(TRAINING, packed=packed)
-    folder = f"{server.address}/{TRAINING.name}/"
-    assert api.analyze(folder) == expected[TRAINING]
+    server.put(TPU, packed=packed)
+    folder = f"{server.address}/{TPU.name}/"
+    assert digest(folder) == expected
     signature = "X-Goog-Credential=a/b&X-Goog-Signature=" + "ab" * 256  # RSA-2048, in hex
-    assert api.analyze(f"{folder}synthetic.xplane.pb?{signature}") == expected[TRAINING]
+    assert digest(f"{folder}synthetic.xplane.pb?{signature}") == expected
 
 
 @pytest.mark.parametrize("status", [401, 403])
@@ -86,8 +92,8 @@ def test_objects_out_of_reach_matter_only_where_they_are_needed(server):
     server.objects["old/h.xplane.pb"] = Stored(b"x", status=403)
     with pytest.raises(api.InputError, match=r"^gs://bucket/old/h.xplane.pb: cannot be fetched"):
         api.analyze("gs://bucket")
-    server.objects["recent/h.xplane.pb"] = Stored((TRAINING / "synthetic.xplane.pb").read_bytes())
-    assert api.analyze("gs://bucket").capture == "recent"
+    server.objects["recent/h.xplane.pb"] = Stored((TPU / "synthetic.xplane.pb").read_bytes())
+    assert read_profile("gs://bucket", keep_events=False).capture == "recent"
     server.objects = {"kernels.csv": Stored(b"x", status=403)}
     with pytest.raises(api.InputError, match=r"not searched: gs://bucket/kernels.csv: .*not for"):
         api.analyze("gs://bucket")

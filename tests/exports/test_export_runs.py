@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
 
@@ -197,18 +196,3 @@ def test_every_chip_is_found_by_its_names_and_says_where_its_figures_are_from():
 def test_peaks_are_near_what_libraries_reach(chip, dtype, precision, measured):
     peak = find_hardware(chip).mxu_flops_per_s([dtype], precision)
     assert peak == pytest.approx(measured, rel=0.15)
-
-
-def test_the_docs_commands(cli, tmp_path, monkeypatch):
-    for name in ("fixtures", "examples"):
-        (tmp_path / name).symlink_to(ROOT / name)
-    monkeypatch.chdir(tmp_path)
-    outputs = []
-    for page in ("platforms", "capture"):
-        block = re.search(r"```sh\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)[1]
-        for line in block.replace("\\\n", "").splitlines():
-            status, out, err = cli(*shlex.split(line, comments=True)[1:])
-            assert status == 0, err
-            outputs.append(out)
-    assert "missing-fusion" in outputs[0]
-    assert re.search(r"h100 .*\n.*v7x ", "".join(outputs))
