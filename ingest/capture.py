@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..basics.errors import InputError
+from ..texts import text
 from .compiler_files import read_compile_info, read_hlo, read_schedules
 from .digests import hashing
 from .discover import discover
@@ -80,7 +81,7 @@ def _read_evaluation(reading: Reading) -> None:
             reading.profile.warnings += evaluation.notes
             if len(paths) > 1:
                 reading.profile.warnings.append(
-                    f"{len(paths)} result files found; using {path.name}. Name a file to use it"
+                    text("reading.several-results", count=len(paths), file=path.name)
                 )
             return
 
@@ -101,7 +102,7 @@ def _conclude(reading: Reading, *, accept_empty: bool) -> None:
         more = f" (and {len(problems) - 1} more like it)" if len(problems) > 1 else ""
         problem = problems[0] + more if problems else f"{profile.path}: nothing to read"
         raise InputError(". ".join([problem, *reading.capture.notes]))
-    skipped = [f"skipped {problem}" for problem in reading.problems.values()]
+    skipped = [text("timeline.skipped", problem=problem) for problem in reading.problems.values()]
     profile.warnings[:0] = skipped + problems[len(skipped) :]
     profile.partial |= bool(problems)
     sources = [

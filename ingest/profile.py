@@ -4,11 +4,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
+from ..store import EVENT_TABLES, Store, Table
 
-from ..store import EVENT_TABLES, Store
-
-Rows = pa.Table | list[dict[str, Any]]
+Rows = Table | list[dict[str, Any]]
 
 
 @dataclass

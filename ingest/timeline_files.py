@@ -4,24 +4,21 @@ from functools import partial
 from pathlib import Path
 
 from ..basics.progress import report_progress
+from ..store import pieces
 from ..texts import text
 from .distant.timelines import DistantTimelines
 from .hlo.selection import Program
 from .reading import Reading
 from .recognize import Kind
-from .timeline.files import reduce_file
+from .timeline.files import reduce_file, tuned_reader_is_built
 from .timeline.reduce import Reduced
 from .timeline.tables import Timeline
-from .timeline.xplane import tuned_reader_is_built
 from .workers import Workers
 
 
 def read_timelines(reading: Reading, distant: DistantTimelines | None) -> None:
     if reading.files(Kind.XPLANE) and not tuned_reader_is_built():
-        reading.profile.warnings.append(
-            "the tuned xplane reader is not built, so the slower protobuf reader was used;"
-            " reinstall with a C compiler to get it"
-        )
+        reading.profile.warnings.append(text("reading.slow-reader"))
     _read_all(reading, reading.files(Kind.XPLANE), Kind.XPLANE, distant)
     # A trace repeats its host's xplane, with less in it. It stands in for a damaged one.
     damaged = {_stem(path) for path in reading.problems}
@@ -66,12 +63,11 @@ def _add_timeline(reading: Reading, path: Path, timeline: Timeline, reduced: Red
         else:
             profile.add(f"raw_{table}", rows, source_id=source_id)
 
-    problems = [f"{path.name} says: {problem}" for problem in timeline.problems[:5]]
+    problems = [
+        text("reading.says", file=path.name, problem=problem) for problem in timeline.problems[:5]
+    ]
     if timeline.cut_short:
-        problems.append(
-            f"{path.name} was cut at a million events; only complete executions are used."
-            " The xplane.pb has them all"
-        )
+        problems.append(text("reading.cut-short", file=path.name))
     dropped = reduced.dropped_events or any("drop" in p.lower() for p in timeline.problems)
     if reduced.dropped_events:
         problems.insert(0, text("timeline.dropped-warning", file=path.name))
@@ -88,7 +84,9 @@ def _add_timeline(reading: Reading, path: Path, timeline: Timeline, reduced: Red
     if reduced.intervals:
         reading.intervals[host] = reduced.intervals
     wanted = ["program_id", "module", "name", "category", "expression"]
-    for op in reduced.tables["ops"].select(wanted).to_pylist():
+    for op in (
+        op for ops in pieces(reduced.tables["ops"]) for op in ops.select(wanted).to_pylist()
+    ):
         program = reading.programs.setdefault(op["program_id"], Program(op["module"] or "", set()))
         program.op_names.add(op["name"])
         program.categories.setdefault(op["name"], op["category"])
@@ -100,7 +98,9 @@ def _add_timeline(reading: Reading, path: Path, timeline: Timeline, reduced: Red
             if label not in known:
                 reading.add_proto(label, content)
         except ValueError as error:
-            profile.warnings.append(f"{path.name}: the HLO of {label} is skipped: {error}")
+            profile.warnings.append(
+                text("reading.hlo-skipped", file=path.name, program=label, cause=str(error))
+            )
 
 
 def _stem(path: Path) -> str:

@@ -1,10 +1,11 @@
 """The DuckDB store: one schema for every run, in memory or in a file."""
 
-from .connection import scratch_connection
+from .connection import scratch_connection, spilling
 from .database import EVENT_TABLES, Row, Store
 from .files import WAIT_S, is_store_file
 from .migration import FORMAT_VERSION
 from .query import QueryResult
+from .spool import Spilled, Spool, Table, expose, fetch, pieces, spill
 
 __all__ = [
     "EVENT_TABLES",
@@ -12,7 +13,15 @@ __all__ = [
     "WAIT_S",
     "QueryResult",
     "Row",
+    "Spilled",
+    "Spool",
     "Store",
+    "Table",
+    "expose",
+    "fetch",
     "is_store_file",
+    "pieces",
     "scratch_connection",
+    "spill",
+    "spilling",
 ]

@@ -1,7 +1,14 @@
 """DuckDB connections that never reach for the network or write beside the user's files."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
 import duckdb
 
+_MEMORY_BYTES = 384 << 20
+_MEMORY_BYTES_PER_THREAD = 96 << 20
+"""With less, DuckDB's sorts and joins fail instead of spilling."""
 _OLDEST_READER = "v1.2.0"
 """By default DuckDB writes files that only its own major version can open."""
 
@@ -24,3 +31,19 @@ def connect(
 
 def scratch_connection() -> duckdb.DuckDBPyConnection:
     return connect(":memory:")
+
+
+@contextmanager
+def spilling(
+    connection: duckdb.DuckDBPyConnection, threads: int, databases: int = 1
+) -> Generator[None]:
+    """Bounds its memory, which `databases` share, and closes it at the end."""
+    memory_bytes = max(_MEMORY_BYTES // databases, _MEMORY_BYTES_PER_THREAD)
+    threads = min(threads, memory_bytes // _MEMORY_BYTES_PER_THREAD)
+    with TemporaryDirectory(prefix="tpuperf-gap-") as folder, connection:
+        quoted = folder.replace("'", "''")
+        connection.execute(
+            f"SET temp_directory = '{quoted}'; SET memory_limit = '{memory_bytes}B';"
+            f" SET threads = {threads}"
+        )
+        yield

@@ -11,13 +11,12 @@ import pyarrow as pa
 
 from ..basics.errors import InputError
 from .connection import connect
-from .files import WAIT_S, StoreFile, is_store_file
-from .migration import FORMAT_VERSION, is_current, migrate, view_as_current
+from .files import WAIT_S, StoreFile
+from .migration import is_current, migrate, view_as_current
 from .query import QueryResult, run_query
 from .references import ALL_RUNS, matching_runs, one_run
 from .schema import comment_statements, table_statements, view_statements
-
-__all__ = ["EVENT_TABLES", "FORMAT_VERSION", "Row", "Store", "is_store_file"]
+from .spool import Table, expose, fetch
 
 Row = dict[str, Any]
 EVENT_TABLES = (
@@ -147,7 +146,7 @@ class Store:
         """Adds all that `source` holds of a run."""
         for table in source._tables_of_runs():
             rows = f"FROM _stored.{table} WHERE run_id = ?"
-            self.insert(table, source._connection.sql(rows, params=[run_id]).to_arrow_table())
+            self.insert(table, fetch(source._connection, rows, run_id))
 
     def drop_runs(self, run_ids: Sequence[str]) -> None:
         for table in self._tables_of_runs() if run_ids else ():
@@ -164,16 +163,16 @@ class Store:
         self.rows(f"UPDATE _stored.runs SET events_pruned = true {_AMONG}", run_ids)
         return events
 
-    def insert(self, table: str, rows: pa.Table | Sequence[Row], **constants: object) -> None:
+    def insert(self, table: str, rows: Table | Sequence[Row], **constants: object) -> None:
         """Adds rows by column name, each with the same `constants`. Absent columns are NULL."""
         if not len(rows):
             return
-        if not isinstance(rows, pa.Table):
+        if not isinstance(rows, Table):
             names = dict.fromkeys(name for row in rows for name in row)
             rows = pa.Table.from_pydict(
                 {name: [_storable(row.get(name)) for row in rows] for name in names}
             )
-        self._connection.register("incoming", rows)
+        expose(self._connection, "incoming", rows)
         extra = "".join(f", ${name} AS {name}" for name in constants)
         self._connection.execute(
             f"INSERT INTO _stored.{table} BY NAME SELECT *{extra} FROM incoming",

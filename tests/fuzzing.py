@@ -10,12 +10,12 @@ import random
 import re
 import tempfile
 from collections import Counter
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from random_planes import random_plane
 from samples import FIXTURES
-from timeline_rows import content
+from timeline_rows import content, read_tuned
 from tpuperf_gap.basics.errors import InputError
 from tpuperf_gap.basics.expressions import Expression
 from tpuperf_gap.ingest.hlo.collectives import collective_rows
@@ -23,6 +23,7 @@ from tpuperf_gap.ingest.hlo.pallas import describe_kernel
 from tpuperf_gap.ingest.hlo.rows import module_rows
 from tpuperf_gap.ingest.hlo.text import parse_module
 from tpuperf_gap.ingest.llo import read_schedule
+from tpuperf_gap.ingest.timeline.reduce import STATS_USED
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
 from tpuperf_gap.protos.xplane_pb2 import XSpace
 
@@ -81,17 +82,30 @@ def small_xplanes():
                 yield XSpace(planes=[plane], hostnames=["h"]).SerializeToString(deterministic=True)
 
 
-def native(data):
+def exactly(data):
     """In a block of exactly its size, so that AddressSanitizer sees a read of one byte too many."""
-    from tpuperf_gap.ingest.timeline._decoder import Decoder, Sieve, bytes_before
+    return memoryview((ctypes.c_ubyte * len(data)).from_buffer_copy(data)).cast("B")
 
-    exact = memoryview((ctypes.c_ubyte * len(data)).from_buffer_copy(data)).cast("B")
-    inner = exact[len(data) // 3 :]
-    assert bytes_before(exact, 3) <= len(data) and bytes_before(inner, 4) <= len(inner)
-    for at in [found.start() for found in re.finditer(b'"', data)][:4]:  # an event's tag
-        with suppress(ValueError):
-            assert Sieve([1, 2], 0, 1 << 40).feed(exact[at:]) <= len(data) - at
-    Decoder(None if len(data) % 2 else ["flops"]).decode(exact)
+
+def native(data):
+    """Every entry of the Cython reader, with no SQL: a kind's label and use follow from its row."""
+    from tpuperf_gap.ingest.timeline.sampling import sample_plane
+    from tpuperf_gap.ingest.timeline.wire import WireFile
+    from tpuperf_gap.ingest.timeline.xplane_tuned import XPlaneFile
+
+    class ExactFile(WireFile):
+        def head(self, extent, number):
+            return bytes(super().head(extent, number))
+
+        def read(self, start, end):
+            return exactly(super().read(start, end))
+
+    file = ExactFile(io.BytesIO(data))
+    for piece in XPlaneFile(file, None if len(data) % 2 else STATS_USED).slices(0):
+        rows = range(memoryview(piece.metadata.type_id).nbytes // 8)
+        for plane in piece.planes:
+            sample_plane(file, plane, [(row, row - (row % 5 == 4), row % 3) for row in rows])
+        piece.read_lines(lambda *_: True)
 
 
 @cache
@@ -105,15 +119,16 @@ def saved(data):
 
 
 def both_readers(data):
-    from tpuperf_gap.ingest.timeline.slices import Slicer
-    from tpuperf_gap.ingest.timeline.wire import WireFile
-    from tpuperf_gap.ingest.timeline.xplane_tuned import decode
+    assert content(read_tuned(data)) == content(read_with_protobuf(saved(data)))
 
-    ours = decode(data, None)
-    slicer = Slicer(WireFile(io.BytesIO(data)), 1, lambda: None)
-    for piece in slicer.slices():
-        decode(slicer.content(piece), ())
-    assert content(ours) == content(read_with_protobuf(saved(data)))
+
+def small_tpus():
+    for seed in range(8):
+        plane = random_plane(random.Random(seed), "/device:TPU:0", executions=2)
+        del plane.lines[1].events[12:]
+        for line in plane.lines[2:]:
+            del line.events[4:]
+        yield XSpace(planes=[plane]).SerializeToString(deterministic=True)
 
 
 def hlo_text(data):
@@ -144,7 +159,7 @@ def formula(data):
 
 FORMULAS = [b"2*M*N*K", b"math.ceil(M/128)*log2(N)**2 % 7", b"a > 1 and not max(b, -c) <= 2e9"]
 TARGETS = {
-    "xplane, native": (native, small_xplanes, BINARY),
+    "xplane, native": (native, lambda: (*small_xplanes(), *small_tpus()), BINARY),
     "xplane, both readers": (both_readers, small_xplanes, BINARY),
     "HLO text": (
         hlo_text,

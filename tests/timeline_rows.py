@@ -1,11 +1,56 @@
 """A timeline's rows, in a form in which two readers' can be compared."""
 
+import io
 from collections import Counter
+
+from tpuperf_gap.ingest.timeline.files import reduce_file
+from tpuperf_gap.ingest.timeline.reduce import STATS_USED, reduce_timeline
+from tpuperf_gap.ingest.timeline.scratch import scratch_database
+from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
+from tpuperf_gap.ingest.workers import Workers
+from tpuperf_gap.store import pieces
+
+
+def listed(table):
+    return [row for piece in pieces(table) for row in piece.to_pylist()]
+
+
+def read_tuned(data, wanted_event_stats=None):
+    from tpuperf_gap.ingest.timeline.wire import WireFile
+    from tpuperf_gap.ingest.timeline.xplane_tuned import XPlaneFile
+
+    return XPlaneFile(WireFile(io.BytesIO(data)), wanted_event_stats).timeline()
+
+
+def reduced_rows(reduced):
+    def rounded(value):
+        return float(f"{value:.9g}") if isinstance(value, float) else value
+
+    tables = {
+        name: sorted(repr([rounded(v) for v in row.values()]) for row in listed(table))
+        for name, table in reduced.tables.items()
+        if len(table)
+    }
+    return tables, reduced.embedded_hlo, reduced.dropped_events, reduced.started_ns
+
+
+def reduced_by_sql(path):
+    """Whole, through protobuf and with no Cython."""
+    with Workers(1) as workers, scratch_database(workers) as scratch:
+        timeline = read_with_protobuf(path, STATS_USED)
+        return reduced_rows(reduce_timeline(timeline, scratch, all_counters=False))
+
+
+def reduced_by_the_main_job(path):
+    with Workers(2) as workers:
+        _, reduced = reduce_file(path, is_xplane=True, keep_events=False, workers=workers)
+    return reduced_rows(reduced)
 
 
 def content(timeline):
     """With row numbers replaced by what they refer to: protobuf's maps have no order."""
-    tables = {name: table.to_pylist() for name, table in timeline.tables.items()}
+    tables = {name: listed(table) for name, table in timeline.tables.items()}
+    tables["events"].sort(key=lambda event: event["event"])
 
     def resolved(table, row):
         return None if row is None else repr([*tables[table][row].values()][1:])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from ...store import Table
 from .tables import SCHEMAS
 
 _TIME_LIMIT_PS = 1 << 61
@@ -85,7 +86,7 @@ class TimelineBuilder:
         }
         return numbers.get("device_offset_ps"), numbers.get("device_duration_ps")
 
-    def tables(self) -> dict[str, pa.Table]:
+    def tables(self) -> dict[str, Table]:
         return {
             name: pa.Table.from_pydict(
                 {column: [row[at] for row in rows] for at, column in enumerate(schema.names)},

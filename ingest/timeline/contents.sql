@@ -98,7 +98,7 @@ CREATE VIEW whole_ops AS
 WITH scales AS (
     SELECT o.op_id, sum(s.number * e.length_ps) / nullif(sum(e.length_ps::DOUBLE), 0) AS time_scale
     FROM named('event_stats') s JOIN timed e ON e.event = s.owner
-    JOIN type_labels t USING (event_type) JOIN op_labels o USING (plane, label)
+    JOIN type_facts t USING (event_type, plane) JOIN op_labels o USING (plane, label)
     WHERE s.name = 'Time Scale Multiplier' AND e.line_name = 'XLA Ops' AND isfinite(s.number)
     GROUP BY ALL
 )

@@ -1,43 +1,32 @@
--- From the samples of a whole file (samples.sql) to its executions.
+-- From the samples of a whole file to its executions. There may be millions, so they hold no text.
 
-CREATE TABLE executions AS
-WITH judged AS (
-    SELECT f.*, p.device,
+CREATE TABLE kinds AS
+SELECT k.*, p.device, min(k.kind) OVER (PARTITION BY p.device, k.program_id) AS program
+FROM execution_kinds k JOIN device_facts p USING (plane);
+
+CREATE TABLE numbered_executions AS
+WITH recorded AS (
+    SELECT k.kind, k.program, max(f.last_start_ps) OVER (PARTITION BY k.program) IS NOT NULL AS has_ops,
+        max(f.last_start_ps) FILTER (getvariable('cut_short')) OVER (PARTITION BY k.plane) AS cut_start_ps
+    FROM kinds k JOIN (
+        SELECT kind, max(start_ps) FILTER (busy_ps IS NOT NULL) AS last_start_ps FROM found_executions GROUP BY kind
+    ) f USING (kind)
+), judged AS (
+    SELECT f.*, r.program,
         -- Where ops were recorded, an execution without any lies past the end of the recording.
-        (f.busy_ps IS NOT NULL OR count(f.busy_ps) OVER (PARTITION BY p.device, f.program_id) = 0)
-        AND NOT (
-            getvariable('cut_short')
-            AND f.start_ps = max(f.start_ps) FILTER (f.busy_ps IS NOT NULL) OVER (PARTITION BY f.plane)
-        ) AS complete
-    FROM found_executions f JOIN device_facts p USING (plane)
+        (f.busy_ps IS NOT NULL OR NOT r.has_ops) AND f.start_ps IS DISTINCT FROM r.cut_start_ps AS complete
+    FROM found_executions f JOIN recorded r USING (kind)
 )
-SELECT *,
-    row_number() OVER by_time AS number, first_value(execution) OVER by_time AS program,
+SELECT * EXCLUDE (complete), row_number() OVER by_time AS number,
     -- The first is warm-up, unless it is all there is.
-    coalesce(complete, true) AND (number > 1 OR NOT lead(complete, 1, false) OVER by_time) AS counted
-FROM judged WINDOW by_time AS (PARTITION BY device, program_id ORDER BY start_ps, execution);
+    complete AND (number > 1 OR NOT lead(complete, 1, false) OVER by_time) AS counted
+FROM judged WINDOW by_time AS (PARTITION BY program ORDER BY start_ps, execution);
 
--- Slices number the same op differently. Its first number stands for all.
-CREATE TABLE same_labels AS
-SELECT label, min(label) OVER (PARTITION BY program_id, name, module, kernel) AS first_label FROM labels;
+DROP TABLE found_executions;
 
-CREATE TABLE placed_batches AS
-SELECT s.rowid AS batch, p.device, x.program, x.counted,
-    min(s.rowid) OVER (PARTITION BY p.device, x.program, l.first_label) AS total
-FROM op_batches s JOIN same_labels l USING (label) JOIN device_facts p USING (plane)
-LEFT JOIN executions x USING (execution);
+CREATE VIEW executions AS FROM numbered_executions JOIN kinds USING (kind, program);
 
-CREATE TABLE totals AS
-SELECT b.total, b.device, b.program, min(s.plane) AS plane, min(s.label) AS label, sum(s.occurrences) AS occurrences,
-    sum(s.total_ps) AS total_ps, sum(s.self_ps) AS self_ps, min(s.start_ps) AS start_ps
-FROM op_batches s JOIN placed_batches b ON b.batch = s.rowid GROUP BY ALL;
-
--- Quantiles hold all their samples in memory, so a large table is taken in parts.
--- An op in a branch that is taken half the time costs half its median.
-CREATE MACRO typical_part(parts, part) AS TABLE
-SELECT total, count(*) AS samples, median(coalesce(occurrences, 1)) * samples AS counted_occurrences,
-    quantile_cont(self_ps, [0.25, 0.5, 0.75]) AS quartiles_ps
-FROM (
-    SELECT b.total, unnest(s.each_self_ps) AS self_ps, unnest(s.occurrences_other_than_one) AS occurrences
-    FROM op_batches s JOIN placed_batches b ON b.batch = s.rowid WHERE b.counted AND hash(b.total) % parts = part
-) GROUP BY total;
+CREATE TABLE programs AS
+SELECT program, k.device, k.program_id, k.module, x.counted
+FROM (SELECT program, nullif(count(*) FILTER (counted), 0) AS counted FROM numbered_executions GROUP BY program) x
+JOIN (FROM kinds WHERE kind = program) k USING (program);

@@ -1,10 +1,10 @@
 """One timeline file, reduced. This is the unit of work for a thread, or for a cluster's worker."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Collection, Generator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
-from typing import IO
 
 import duckdb
 
@@ -13,16 +13,105 @@ from ...basics.progress import report_progress
 from ..recognize import describe_damage
 from ..workers import Workers
 from .reduce import STATS_USED, Reduced, reduce_timeline
+from .scratch import Scratch, scratch_database
 from .tables import Timeline
-from .xplane import read_xplane, tuned_reader_is_built
+
+
+def tuned_reader_is_built() -> bool:
+    return find_spec("._decoder", __package__) is not None
 
 
 def reduce_file(
     path: Path, *, is_xplane: bool, keep_events: bool, workers: Workers, threads: int | None = None
 ) -> tuple[Timeline, Reduced]:
     """The timeline has its tables only with `keep_events`. `threads` is this file's share."""
-    with _unchanged(path):
-        return _reduce(path, is_xplane, keep_events, workers, threads)
+    files = max(workers.count // (threads or workers.count), 1)
+    with (
+        _unchanged(path),
+        _explained(path),
+        Workers(threads, workers) as own,
+        _progress(path, own) as on_read,
+        scratch_database(own, files) as scratch,
+    ):
+        if is_xplane and tuned_reader_is_built():
+            return _reduce_xplane(path, keep_events, scratch, own, on_read)
+        timeline = _read_whole(path, is_xplane, None if keep_events else STATS_USED)
+        _refuse_if_empty(path, len(timeline.tables["planes"]))
+        reduced = reduce_timeline(timeline, scratch, all_counters=keep_events)
+        return timeline if keep_events else replace(timeline, tables={}), reduced
+
+
+def _reduce_xplane(
+    path: Path,
+    keep_events: bool,
+    scratch: Scratch,
+    workers: Workers,
+    on_read: Callable[[int], None],
+) -> tuple[Timeline, Reduced]:
+    from .sliced import reduce_in_slices
+    from .wire import WireFile
+    from .xplane_tuned import XPlaneFile
+
+    with path.open("rb") as file, _as_xplane(path):
+        xplane = XPlaneFile(WireFile(file, on_read), None if keep_events else STATS_USED)
+        _refuse_if_empty(path, len(xplane.plane_extents))
+        if not keep_events:
+            return xplane.header, reduce_in_slices(xplane, scratch, workers)
+        timeline = xplane.timeline()
+    return timeline, reduce_timeline(timeline, scratch, all_counters=True)
+
+
+def _read_whole(
+    path: Path, is_xplane: bool, wanted_event_stats: Collection[str] | None
+) -> Timeline:
+    if not is_xplane:
+        from .trace_json import read_trace
+
+        return read_trace(path, wanted_event_stats)
+    from .xplane_protobuf import read_with_protobuf
+
+    with _as_xplane(path):
+        return read_with_protobuf(path, wanted_event_stats)
+
+
+def _refuse_if_empty(path: Path, planes: int) -> None:
+    if not planes:
+        raise InputError(f"{path}: it holds no planes, so it is empty or not a timeline")
+
+
+@contextmanager
+def _progress(path: Path, workers: Workers) -> Generator[Callable[[int], None]]:
+    """What is skipped counts as done at the end, and what is read twice counts once."""
+    left_bytes = path.stat().st_size
+
+    def on_read(size_bytes: int) -> None:
+        nonlocal left_bytes
+        workers.check()
+        done_bytes = min(size_bytes, left_bytes)
+        left_bytes -= done_bytes
+        report_progress(done_bytes=done_bytes)
+
+    yield on_read
+    on_read(left_bytes)
+
+
+@contextmanager
+def _as_xplane(path: Path) -> Generator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{path}: damaged xplane: {error}; {describe_damage(path)}") from None
+
+
+@contextmanager
+def _explained(path: Path) -> Generator[None]:
+    try:
+        yield
+    except (duckdb.OutOfRangeException, duckdb.ConversionException):
+        raise InputError(f"{path}: damaged: its times are out of range") from None
+    except (duckdb.OutOfMemoryException, duckdb.IOException, MemoryError) as error:
+        cause = str(error).partition("\n")[0] or "out of memory"
+        raise InputError(f"{path}: no room to reduce it, in memory or in TMPDIR: {cause}") from None
 
 
 @contextmanager
@@ -40,41 +129,3 @@ def _unchanged(path: Path) -> Generator[None]:
         )
     if problem:
         raise problem
-
-
-def _reduce(
-    path: Path, is_xplane: bool, keep_events: bool, workers: Workers, threads: int | None
-) -> tuple[Timeline, Reduced]:
-    try:
-        if is_xplane and not keep_events and tuned_reader_is_built():
-            with path.open("rb") as file:
-                return reduce_xplane(file, path, workers, threads)
-        from .trace_json import read_trace
-
-        timeline = (read_xplane if is_xplane else read_trace)(
-            path, None if keep_events else STATS_USED
-        )
-        if not timeline.tables["planes"].num_rows:
-            raise EOFError
-        reduced = reduce_timeline(timeline, all_counters=keep_events, workers=workers)
-    except EOFError:
-        raise InputError(f"{path}: it holds no planes, so it is empty or not a timeline") from None
-    except (duckdb.OutOfRangeException, duckdb.ConversionException):
-        raise InputError(f"{path}: damaged: its times are out of range") from None
-    report_progress(done_bytes=path.stat().st_size)
-    return timeline if keep_events else replace(timeline, tables={}), reduced
-
-
-def reduce_xplane(
-    file: IO[bytes], path: Path, workers: Workers, threads: int | None
-) -> tuple[Timeline, Reduced]:
-    from .sliced import SLICE_BYTES_IN_FLIGHT, reduce_in_slices
-
-    try:
-        with Workers(threads, workers) as own:
-            return reduce_in_slices(file, own, SLICE_BYTES_IN_FLIGHT // workers.count)
-    except ValueError as error:
-        raise InputError(f"{path}: damaged xplane: {error}; {describe_damage(path)}") from None
-    except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{path}: no room to reduce it, in memory or in TMPDIR: {cause}") from None

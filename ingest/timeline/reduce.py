@@ -2,13 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pyarrow as pa
-from duckdb import DuckDBPyConnection, OutOfMemoryException
 
-from ...store import scratch_connection
-from ..workers import Workers
+from ...store import Table
+from .scratch import Scratch, script
 from .tables import Timeline
 
 STATS_USED = (
@@ -29,11 +27,8 @@ _EMBEDDED_HLO = """
     WHERE n.name = 'Hlo Proto' AND s.bytes_value IS NOT NULL GROUP BY t.name ORDER BY t.name
 """
 _HAS_COUNTERS = """
-    FROM type_facts WHERE starts_with(name, 'ep_wait')
-    UNION ALL BY NAME SELECT name FROM lines WHERE name = '_counters_' LIMIT 1
+    SELECT 1 FROM type_facts WHERE use = 2 UNION ALL SELECT 1 FROM lines WHERE name = '_counters_'
 """
-
-
 _OPS = "SELECT * EXCLUDE (breakdown, plane, labels) FROM ops ORDER BY device, first_start_ns, name"
 _HEALTH = """
     SELECT EXISTS (FROM event_types WHERE name = 'Trace Buffers Dropped')
@@ -50,11 +45,6 @@ _WHOLE_PROFILE = (
     "sparsecore_ops",
 )
 _INTERVALS = ("step_marks", "op_intervals", "op_names", "other_intervals")
-_SAMPLE_COUNTS = """
-    SELECT coalesce(sum(len(each_self_ps)), 0), (SELECT count(*) FROM counter_samples)
-    FROM op_batches
-"""
-_SAMPLES_AT_ONCE = 1_500_000
 _EPOCH_NS = 1e17
 _HBM = 1
 """As `memory_access_breakdown` numbers it."""
@@ -62,84 +52,72 @@ _HBM = 1
 
 @dataclass
 class Reduced:
-    tables: dict[str, pa.Table]
-    embedded_hlo: list[tuple[str, bytes]]
+    tables: dict[str, Table] = field(default_factory=dict[str, Table])
+    embedded_hlo: list[tuple[str, bytes]] = field(default_factory=list[tuple[str, bytes]])
     """`module(program id)` and its HloProto."""
-    intervals: dict[str, pa.Table] = field(default_factory=dict[str, pa.Table])
+    intervals: dict[str, Table] = field(default_factory=dict[str, Table])
     """For `reduce_steps`."""
     dropped_events: bool = False
     started_ns: int | None = None
     earliest_line_ns: int | None = None
 
+    def note_metadata(self, scratch: Scratch) -> None:
+        """Of the whole timeline, or of one more slice."""
+        found = scratch.rows(_EMBEDDED_HLO)
+        self.embedded_hlo = sorted({*self.embedded_hlo, *found})
+        ((dropped, started_ns, earliest_ns),) = scratch.rows(_HEALTH)
+        self.dropped_events |= dropped
+        self.started_ns = self.started_ns or started_ns
+        known_ns = (ns for ns in (self.earliest_line_ns, earliest_ns) if ns is not None)
+        self.earliest_line_ns = min(known_ns, default=None)
 
-def reduce_timeline(
-    timeline: Timeline, *, all_counters: bool, workers: Workers | None = None
-) -> Reduced:
+
+def reduce_timeline(timeline: Timeline, scratch: Scratch, *, all_counters: bool) -> Reduced:
     """Without `all_counters`, only what the main job's diagnosis reads is worked out."""
-    with workers.connection() if workers else scratch_connection() as connection:
-        reduced = take_samples(connection, timeline, all_counters=all_counters)
-        conclude(connection, reduced, all_counters=all_counters)
-        return reduced
-
-
-def take_samples(
-    connection: DuckDBPyConnection, timeline: Timeline, *, all_counters: bool
-) -> Reduced:
-    """All that needs the events. It leaves the samples in the connection."""
-    for name, table in timeline.tables.items():
-        connection.register(name, table)
-    for name, flag in (("cut_short", timeline.cut_short), ("all_counters", all_counters)):
-        connection.execute(f"SET VARIABLE {name} = {flag}")
-    connection.execute(read_sql("samples"))
-    reduced = Reduced(
-        {},
-        connection.execute(_EMBEDDED_HLO).fetchall(),
-        {},
-        *connection.execute(_HEALTH).fetchall()[0],
-    )
-    if connection.execute(_HAS_COUNTERS).fetchall():
-        connection.execute(read_sql("counter_samples"))
-    elif connection.execute("FROM device_facts WHERE platform = 'gpu'").fetchall():
-        reduced.tables["counters"] = connection.sql(read_sql("kernel_details")).to_arrow_table()
+    reduced = Reduced()
+    scratch.expose(timeline.tables)
+    scratch.set_flags(cut_short=timeline.cut_short, all_counters=all_counters)
+    scratch.run("definitions", "events", "types", "labels")
+    reduced.note_metadata(scratch)
+    sample_events(scratch, reduced)
+    conclude(scratch, reduced, all_counters=all_counters)
     return reduced
 
 
-def conclude(connection: DuckDBPyConnection, reduced: Reduced, *, all_counters: bool) -> None:
+def sample_events(scratch: Scratch, reduced: Reduced) -> None:
+    scratch.run("samples")
+    if scratch.has(_HAS_COUNTERS):
+        scratch.run("counter_samples")
+    elif scratch.has("FROM device_facts WHERE platform = 'gpu'"):
+        earlier = reduced.tables.get("counters")
+        launches = scratch.small_table(script("kernel_details"))
+        reduced.tables["counters"] = (
+            pa.concat_tables([earlier, launches]) if isinstance(earlier, pa.Table) else launches
+        )
+
+
+def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:
     """Adds the tables that follow from a whole file's samples."""
     if reduced.earliest_line_ns is None or reduced.earliest_line_ns >= _EPOCH_NS:
         reduced.started_ns = None  # older captures put the time from the epoch on each line instead
-    connection.execute(read_sql("executions"))
-    ((samples, counters),) = connection.execute(_SAMPLE_COUNTS).fetchall()
-    parts = samples // _SAMPLES_AT_ONCE + 1
-    for part in range(parts):
-        verb = "INSERT INTO typical" if part else "CREATE TABLE typical AS"
-        statement = f"{verb} FROM typical_part({parts}, {part})"
-        try:
-            connection.execute(statement)
-        except OutOfMemoryException:  # one op's samples cannot be parted, nor spilled
-            connection.execute(f"RESET memory_limit; {statement}")
-    connection.execute(read_sql("reduce"))
+    scratch.run("executions", "reduce")
     queries = {"devices": "FROM devices", "executions": _EXECUTIONS, "ops": _OPS}
-    queries |= {"counters": read_sql("counters")} if counters else {}
+    queries |= {"counters": script("counters")} if scratch.has("FROM counter_samples") else {}
     if all_counters:
-        connection.register("breakdowns", _hbm_bytes(connection))
-        connection.execute(read_sql("contents") + read_sql("intervals"))
+        scratch.expose({"breakdowns": _hbm_bytes(scratch)})
+        scratch.run("contents", "intervals")
         queries |= {name: f"FROM {name}" for name in _WHOLE_PROFILE} | {"ops": "FROM whole_ops"}
-        reduced.intervals = {name: connection.table(name).to_arrow_table() for name in _INTERVALS}
-    reduced.tables |= {name: connection.sql(sql).to_arrow_table() for name, sql in queries.items()}
+        reduced.intervals = {name: scratch.table(f"FROM {name}") for name in _INTERVALS}
+    reduced.tables |= {name: scratch.table(query) for name, query in queries.items()}
 
 
-def read_sql(name: str) -> str:
-    return (Path(__file__).parent / f"{name}.sql").read_text(encoding="utf-8")
-
-
-def _hbm_bytes(connection: DuckDBPyConnection) -> pa.Table:
+def _hbm_bytes(scratch: Scratch) -> pa.Table:
     from google.protobuf.message import DecodeError
 
     from ...protos.xplane_pb2 import MemoryAccessBreakdown
 
     sizes: dict[bytes, float] = {}
-    for (content,) in connection.execute("SELECT DISTINCT breakdown FROM ops").fetchall():
+    for (content,) in scratch.rows("SELECT DISTINCT breakdown FROM ops"):
         with suppress(DecodeError):
             if accesses := MemoryAccessBreakdown.FromString(content or b"").memory_accessed:
                 sizes[content] = float(

@@ -1,20 +1,56 @@
--- From `totals`, and the rows of typical_part in `typical` (executions.sql), to the ops and the devices.
+-- From the samples and the executions (executions.sql) to the ops and the devices.
+
+-- Slices and planes number the same op differently. Its first number stands for all.
+CREATE TABLE batches AS
+SELECT b.*, p.device, x.program, x.counted,
+    min(b.label) OVER (PARTITION BY p.device, x.program, l.program_id, l.name, l.module, l.kernel) AS first_label
+FROM (
+    SELECT plane, execution, label, sum(occurrences * samples) AS occurrences, sum(total_ps) AS total_ps,
+        sum(self_ps * samples) AS self_ps, min(start_ps) AS start_ps
+    FROM op_samples GROUP BY ALL
+) b JOIN labels l USING (label) JOIN device_facts p USING (plane) LEFT JOIN numbered_executions x USING (execution);
+
+-- A row holds the ranks from `through - samples` to `through`. This is its weight in a quantile.
+CREATE MACRO weight_at(rank, through, samples) AS
+greatest(least(through, rank + 1) - greatest(through - samples, rank), 0);
+
+-- An op in a branch that is taken half the time costs half its median.
+CREATE TABLE typical AS
+WITH counted AS NOT MATERIALIZED (
+    SELECT b.program, b.first_label, s.self_ps, s.occurrences, s.samples
+    FROM op_samples s JOIN batches b USING (execution, label) WHERE b.counted
+), ranked AS (
+    SELECT *, sum(samples) OVER (figure ORDER BY value ROWS UNBOUNDED PRECEDING) AS through,
+        sum(samples) OVER (figure ORDER BY value ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) - 1 AS last
+    FROM (
+        SELECT program, first_label, true AS is_time, self_ps AS value, samples FROM counted
+        UNION ALL
+        SELECT program, first_label, false, occurrences, sum(samples) FROM counted GROUP BY ALL
+    )
+    WINDOW figure AS (PARTITION BY program, first_label, is_time)
+)
+SELECT program, first_label,
+    sum(value * weight_at(last / 2, through, samples) * (last + 1)) FILTER (is_time) AS counted_ps,
+    sum(value * weight_at(last / 2, through, samples) * (last + 1)) FILTER (NOT is_time) AS counted_occurrences,
+    sum(value * (weight_at(last * 0.75, through, samples) - weight_at(last / 4, through, samples))) FILTER (is_time) AS spread_ps
+FROM ranked GROUP BY ALL;
 
 CREATE TABLE ops AS
-WITH summed AS (
+WITH totals AS (
+    SELECT device, program, first_label, min(plane) AS plane, sum(occurrences) AS occurrences,
+        sum(total_ps) AS total_ps, sum(self_ps) AS self_ps, min(start_ps) AS start_ps
+    FROM batches GROUP BY ALL
+), summed AS (
     -- An op that launches several kernels has a label for each.
     SELECT s.device, coalesce(l.program_id, x.program_id, '') AS program_id, l.name,
-        min(s.label) AS label, sum(s.occurrences)::BIGINT AS occurrences,
+        min(l.label) AS label, sum(s.occurrences)::BIGINT AS occurrences,
         sum(s.total_ps) / 1e3 AS total_time_ns, sum(s.self_ps) / 1e3 AS self_time_ns,
-        sum(s.quartiles_ps[3] - s.quartiles_ps[1]) / 1e3 AS spread_ns, min(s.start_ps) / 1e3 AS first_start_ns,
-        list(DISTINCT s.label) AS labels, any_value(s.plane) AS plane,
-        sum(s.quartiles_ps[2] * s.samples) / 1e3 AS counted_ns, sum(s.counted_occurrences) AS counted_occurrences
-    FROM (FROM totals LEFT JOIN typical USING (total)) s JOIN labels l USING (label)
-    LEFT JOIN executions x ON x.execution = s.program
+        sum(s.spread_ps) / 1e3 AS spread_ns, min(s.start_ps) / 1e3 AS first_start_ns,
+        list(DISTINCT l.label) AS labels, any_value(s.plane) AS plane,
+        sum(s.counted_ps) / 1e3 AS counted_ns, sum(s.counted_occurrences) AS counted_occurrences
+    FROM (FROM totals LEFT JOIN typical USING (program, first_label)) s JOIN labels l ON l.label = s.first_label
+    LEFT JOIN programs x ON x.program = s.program
     GROUP BY 1, 2, 3
-), programs AS (
-    SELECT device, program_id, any_value(module) AS module, nullif(count(*) FILTER (counted), 0) AS counted
-    FROM executions GROUP BY ALL
 )
 SELECT s.device, s.program_id, p.module, s.name, l.category, s.occurrences, s.total_time_ns, s.self_time_ns,
     coalesce(s.counted_ns, 0) / p.counted AS self_time_per_execution_ns,
@@ -30,5 +66,5 @@ FROM summed s JOIN labels l USING (label) LEFT JOIN programs p ON p.device = s.d
 
 CREATE TABLE devices AS
 SELECT device, any_value(COLUMNS(* EXCLUDE (plane, device))) FROM device_facts
-WHERE device IN (SELECT device FROM executions) OR regexp_matches(device, '^/device:[TG]PU:\d+$')
+WHERE device IN (SELECT device FROM programs) OR regexp_matches(device, '^/device:[TG]PU:\d+$')
 GROUP BY device;

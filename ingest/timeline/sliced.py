@@ -1,84 +1,100 @@
-"""Reduces an xplane of any size in bounded memory: its slices on all cores, then their sum."""
+"""The main job's reduction of an xplane of any size, which reads only the events that it needs.
 
-from dataclasses import replace
-from itertools import chain, islice
-from tempfile import TemporaryDirectory
-from typing import IO
+Planes are taken a slice at a time. A TPU's are sampled side by side, straight from the file. The
+events of the others, and of a TPU that the sampler declines, go through samples.sql.
+"""
 
-import pyarrow as pa
-from duckdb import DuckDBPyConnection
+from collections import defaultdict
 
+from ...store import Spool, Table
 from ..workers import Workers
-from .reduce import STATS_USED, Reduced, conclude, reduce_timeline, take_samples
-from .slices import Slice, Slicer
-from .tables import Timeline
-from .wire import WireFile
-from .xplane_tuned import decode
+from .columns import metadata_tables
+from .reduce import Reduced, conclude, sample_events
+from .sampling import COUNTER_LINES, MODULES, OPS, sample_plane
+from .scratch import Scratch
+from .xplane_tuned import Line, Plane, Slice, XPlaneFile
 
-SLICE_BYTES_IN_FLIGHT = 32 << 20
-"""Among all threads. Decoded and joined, a slice takes about ten times its size."""
-_SUM_MEMORY_BYTES = 256 << 20
-"""What exceeds this goes to a temporary folder."""
+SLICE_METADATA_BYTES = 16 << 20
 
 _SAMPLES = {
     "device_facts": ("plane",),
     "labels": ("label",),
-    "found_executions": ("plane", "execution"),
-    "op_batches": ("plane", "execution", "label"),
+    "execution_kinds": ("kind", "plane"),
+    "found_executions": ("execution", "kind"),
+    "op_samples": ("plane", "execution", "label"),
     "counter_samples": ("execution", "label"),
 }
-"""What samples.sql leaves, with the columns that hold numbers of the slice's own."""
+"""What a slice leaves, with the columns that hold numbers of its own."""
+_NUMBERS_PER_SLICE = 1 << 44
+_SAMPLED_FACTS = """
+    INSERT INTO event_facts SELECT owner, name, number, text FROM named('sampled_facts')
+    WHERE is_op_fact(name)
+"""
 
 
-def reduce_in_slices(
-    file: IO[bytes], workers: Workers, slice_bytes: int
-) -> tuple[Timeline, Reduced]:
-    """The timeline has the file's hosts and problems, and no tables. Raises ValueError."""
-    slicer = Slicer(WireFile(file), slice_bytes, workers.check)
-    header, slices = replace(decode(slicer.header, ()), tables={}), slicer.slices()
-    first = list(islice(slices, 2))
-    if not first[1:]:
-        if not first[0].planes:
-            raise EOFError
-        timeline = decode(slicer.content(first[0]), STATS_USED)
-        return header, reduce_timeline(timeline, all_counters=False, workers=workers)
-
-    def sampled(piece: Slice) -> Reduced:
-        timeline = decode(slicer.content(piece), STATS_USED)
-        with workers.connection() as connection:
-            reduced = take_samples(connection, timeline, all_counters=False)
-            reduced.tables |= {name: connection.table(name).to_arrow_table() for name in _SAMPLES}
-        return reduced
-
-    with TemporaryDirectory(prefix="tpuperf-gap-") as folder, workers.connection() as connection:
-        connection.execute("SET temp_directory = ?", [folder])
-        connection.execute(f"SET memory_limit = '{_SUM_MEMORY_BYTES}B'")
-        connection.execute("SET preserve_insertion_order = false; SET VARIABLE cut_short = false")
-        connection.execute(f"SET threads = {min(workers.count, 2)}")  # each needs its own memory
-        total, launches = Reduced({}, []), list[pa.Table]()
-        for number, reduced in enumerate(workers.map(sampled, chain(first, slices))):
-            _append(connection, reduced.tables, number)
-            launches += [reduced.tables["counters"]] if "counters" in reduced.tables else []
-            total.embedded_hlo += [
-                item for item in reduced.embedded_hlo if item not in total.embedded_hlo
-            ]
-            total.dropped_events |= reduced.dropped_events
-            total.started_ns = total.started_ns or reduced.started_ns
-            known_ns = (
-                r.earliest_line_ns for r in (total, reduced) if r.earliest_line_ns is not None
-            )
-            total.earliest_line_ns = min(known_ns, default=None)
-        total.tables = {"counters": pa.concat_tables(launches)} if launches else {}
-        total.embedded_hlo.sort()
-        conclude(connection, total, all_counters=False)
-    return header, total
+def reduce_in_slices(xplane: XPlaneFile, scratch: Scratch, workers: Workers) -> Reduced:
+    reduced = Reduced()
+    scratch.set_flags(cut_short=False, all_counters=False)
+    for number, piece in enumerate(xplane.slices(SLICE_METADATA_BYTES)):
+        if number:
+            scratch.execute("CREATE SCHEMA slice; USE slice")
+        _sample(piece, scratch, workers, reduced)
+        if number:
+            _add_to_the_first(scratch, number)
+    conclude(scratch, reduced, all_counters=False)
+    return reduced
 
 
-def _append(connection: DuckDBPyConnection, tables: dict[str, pa.Table], number: int) -> None:
+def _add_to_the_first(scratch: Scratch, number: int) -> None:
     for name, keys in _SAMPLES.items():
-        connection.register("incoming", tables[name])
-        # Inferred executions have negative numbers, so each slice gets room on both sides.
-        renumbered = ", ".join(f"{key} + {number << 40}::BIGINT AS {key}" for key in keys)
-        verb = f"INSERT INTO {name}" if number else f"CREATE TABLE {name} AS"
-        connection.execute(f"{verb} SELECT * REPLACE ({renumbered}) FROM incoming")
-        connection.unregister("incoming")
+        moved = ", ".join(f"{key} + {number * _NUMBERS_PER_SLICE} AS {key}" for key in keys)
+        scratch.execute(f"INSERT INTO main.{name} SELECT * REPLACE ({moved}) FROM slice.{name}")
+    scratch.execute("USE main; DROP SCHEMA slice CASCADE")
+
+
+def _sample(piece: Slice, scratch: Scratch, workers: Workers, reduced: Reduced) -> None:
+    scratch.expose(metadata_tables(piece.metadata))
+    scratch.run("definitions", "types")
+    done, sampled = _sample_tpus(piece, scratch, workers)
+    lines = piece.read_lines(lambda plane, line: plane.row not in done and _is_used(plane, line))
+    has_events, has_facts = len(lines["events"]), len(sampled.get("sampled_facts", ()))
+    scratch.expose(sampled | (lines if has_events else {"lines": lines["lines"]}))
+    if has_events:
+        scratch.run("events")
+    if has_facts:
+        scratch.execute(_SAMPLED_FACTS)
+    if (has_events or has_facts) and scratch.has("FROM event_facts"):
+        scratch.run("types")
+    scratch.run("labels")
+    reduced.note_metadata(scratch)
+    if sampled:
+        scratch.run("sampled", *["sampled_counters"] * bool(len(sampled["sampled_counters"])))
+    if has_events:
+        sample_events(scratch, reduced)
+
+
+def _sample_tpus(
+    piece: Slice, scratch: Scratch, workers: Workers
+) -> tuple[set[int], dict[str, Table]]:
+    """The planes that were sampled, and their rows."""
+    kinds: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+    for plane, *kind in scratch.rows("SELECT plane, event_type, label, use FROM type_facts"):
+        kinds[plane].append(tuple(kind))
+    tpus = [plane for plane in piece.planes if _is_tensor_core(plane)]
+    results = workers.map(lambda plane: sample_plane(piece.file, plane, kinds[plane.row]), tpus)
+    done, spools = set[int](), defaultdict[str, Spool](Spool)
+    for plane, tables in zip(tpus, results, strict=True):
+        for name, rows in (tables or {}).items():
+            spools[name].add(rows)
+            done.add(plane.row)
+    return done, {name: spool.rows() for name, spool in spools.items()}
+
+
+def _is_tensor_core(plane: Plane) -> bool:
+    return plane.name.startswith("/device:TPU") and "sparsecore" not in plane.name.lower()
+
+
+def _is_used(plane: Plane, line: Line) -> bool:
+    if _is_tensor_core(plane):
+        return line.name in (MODULES, OPS, *COUNTER_LINES, "")  # a name may come last
+    return plane.name.startswith(("/device:GPU", "/host:CPU"))

@@ -2,8 +2,9 @@
 
 import pyarrow as pa
 
-from ...store import Row, scratch_connection
-from .reduce import read_sql
+from ...store import Row, Table
+from ..workers import Workers
+from .scratch import scratch_database
 
 _PAIRS = pa.schema(
     dict.fromkeys(("program_id", "op", "done_op", "paired_by"), pa.string())
@@ -11,11 +12,9 @@ _PAIRS = pa.schema(
 )
 
 
-def reduce_steps(intervals: dict[str, pa.Table], collectives: list[Row]) -> dict[str, pa.Table]:
-    with scratch_connection() as connection:
-        for name, table in intervals.items():
-            connection.register(name, table)
-        connection.register("collectives", pa.Table.from_pylist(collectives, _PAIRS))
-        connection.execute(read_sql("steps"))
+def reduce_steps(intervals: dict[str, Table], collectives: list[Row]) -> dict[str, Table]:
+    with Workers() as workers, scratch_database(workers) as scratch:
+        scratch.expose(intervals | {"collectives": pa.Table.from_pylist(collectives, _PAIRS)})
+        scratch.run("steps")
         names = ("step_times", "collective_times", "device_times", "raw_step_ops")
-        return {name: connection.table(name).to_arrow_table() for name in names}
+        return {name: scratch.table(f"FROM {name}") for name in names}

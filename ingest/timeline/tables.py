@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from ...store import Table
+
 MAX_INFLATED_STAT_BYTES = 64 << 20
 
-_ROW, _TEXT = pa.int32(), pa.large_string()
+_ROW, _TEXT = pa.int64(), pa.large_string()
 _STATS = pa.schema(
     {
         "owner": pa.int64(),
@@ -66,7 +68,7 @@ SCHEMAS = {
 
 @dataclass
 class Timeline:
-    tables: dict[str, pa.Table]
+    tables: dict[str, Table]
     hostnames: list[str] = field(default_factory=list[str])
     problems: list[str] = field(default_factory=list[str])
     """The capture's own errors and warnings, such as dropped events."""

@@ -1,37 +1,29 @@
-"""Walks a protobuf file of any size without loading it, and frames messages again."""
+"""Walks a protobuf file of any size without loading it."""
 
 from collections.abc import Callable, Iterator
 from threading import Lock
-from typing import IO, Any
+from typing import IO
 
 from ._decoder import bytes_before
 
 Extent = tuple[int, int]
 """From one byte of the file up to another."""
 
-_SKIP_BYTES = 16 << 10
-_PIECE_BYTES = 1 << 20
+_SKIP_BYTES = 1 << 10
+_PIECE_BYTES = 1 << 18
 _DELIMITED, _MAX_VARINT_BYTES = 2, 10
-
-
-def framed(number: int, *parts: Any) -> list[Any]:
-    """The parts as one message field: its header, and then they."""
-    size = sum(memoryview(part).nbytes for part in parts)
-    header = bytearray([number << 3 | _DELIMITED])
-    while size >= 0x80:
-        header.append(size & 0x7F | 0x80)
-        size >>= 7
-    return [bytes([*header, size]), *parts]
 
 
 class WireFile:
     """Threads may share it. Its methods raise ValueError, naming the byte, where it is damaged."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._lock = file, Lock()
+    def __init__(self, file: IO[bytes], on_read: Callable[[int], None] = lambda _: None) -> None:
+        """`on_read` is told the size of each read, and may stop the work by raising."""
+        self._file, self._on_read, self._lock = file, on_read, Lock()
         self.size_bytes = file.seek(0, 2)
 
     def read(self, start: int, end: int) -> bytes:
+        self._on_read(end - start)
         with self._lock:
             self._file.seek(start)
             content = self._file.read(end - start)
@@ -89,8 +81,9 @@ class WireFile:
         """Gives whole fields to `reader`, piece by piece, and yields what it read of each."""
         at, end = extent
         while at < end:
+            piece = self.read(at, min(at + _PIECE_BYTES, end))
             try:
-                passed = reader(self.read(at, min(at + _PIECE_BYTES, end)))
+                passed = reader(piece)
             except ValueError as error:
                 raise ValueError(f"{error} after byte {at:,}") from None
             passed = passed or reader(self.read(at, self._message_at(at, end)[1][1]))

@@ -19,7 +19,11 @@ _COLUMNS = {
 
 
 def read_with_protobuf(path: Path, wanted_event_stats: Collection[str] | None = None) -> Timeline:
-    """Raises ValueError where the file is not an XSpace."""
+    """Raises ValueError where the file is not an XSpace.
+
+    Where only some of the events' stats are wanted, and there is an accelerator, the host's lines
+    are left out too: no op runs on them.
+    """
     if path.stat().st_size >= 1 << 31:
         raise ValueError("protobuf stops at 2 GB; reinstall with a C compiler to read it")
     try:

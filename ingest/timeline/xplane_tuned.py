@@ -1,125 +1,131 @@
-"""xplane.pb through the Cython decoder: from an mmap to Arrow columns, with no copy between."""
+"""xplane.pb through the Cython reader: each plane's metadata whole, and its events in pieces."""
 
-# pyright: reportArgumentType=false, reportCallIssue=false
+from collections.abc import Callable, Collection, Iterator
+from copy import copy
+from dataclasses import dataclass
 
-import mmap
-from collections.abc import Collection
-from pathlib import Path
-from typing import Any
+from ...store import Spool, Table
+from ._decoder import Disorder, EventRows, Metadata, PlaneIndex, name_and_time
+from .columns import events_table, lines_table, metadata_tables, stats_table, texts
+from .tables import Timeline
+from .wire import Extent, WireFile
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ._decoder import Decoder
-from .tables import SCHEMAS, Timeline, inflate
-
-# XStat's field numbers.
-_DOUBLE, _UINT, _INT, _TEXT, _BYTES, _REF, _COMPRESSED = range(2, 9)
-
-
-def read_with_cython(path: Path, wanted_event_stats: Collection[str] | None = None) -> Timeline:
-    """Raises ValueError where the file is not an XSpace."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return decode(content, wanted_event_stats)
+_PLANES, _LINES, _EVENTS = 1, 3, 4
+"""Their field numbers."""
+HELD_BACK = 256
+"""A line is worked on as it comes while no event is more than this many places late."""
+_EVERY_EVENT = 1 << 62
+_BATCH_BYTES = 8 << 20
 
 
-def decode(content: bytes | mmap.mmap, wanted_event_stats: Collection[str] | None) -> Timeline:
-    d = Decoder(wanted_event_stats)
-    d.decode(content)
-    columns: dict[str, list[Any]] = {
-        "planes": _numbered(_int64(d.plane_id), _text(d.plane_name)),
-        "lines": _numbered(
-            _int32(d.line_plane),
-            _int64(d.line_id),
-            _text(d.line_name),
-            _text(d.line_display_name),
-            _int64(d.line_timestamp_ns),
-            _int64(d.line_duration_ps),
-        ),
-        "event_types": _numbered(
-            _int32(d.type_plane), _int64(d.type_id), _text(d.type_name), _text(d.type_display_name)
-        ),
-        "stat_types": _numbered(
-            _int32(d.stat_type_plane), _int64(d.stat_type_id), _text(d.stat_type_name)
-        ),
-        "events": [
-            _int64(d.event_row),
-            _int32(d.event_line),
-            _optional(_int32(d.event_type)),
-            _int64(d.offset_ps),
-            _int64(d.duration_ps),
-            _optional(_int64(d.occurrences)),
-            _optional(_int64(d.device_offset_ps)),
-            _optional(_int64(d.device_duration_ps)),
-            _int64(d.self_ps),
-        ],
-        "plane_stats": _stats(d.plane_stats),
-        "type_stats": _stats(d.type_stats),
-        "event_stats": _stats(d.event_stats),
-    }
-    tables = {name: pa.Table.from_arrays(columns[name], schema=SCHEMAS[name]) for name in SCHEMAS}
-    problems = _text(d.errors).to_pylist() + _text(d.warnings).to_pylist()
-    return Timeline(tables, _text(d.hostnames).to_pylist(), problems)
+@dataclass
+class Line:
+    head: bytes
+    """Its fields before the first event. Profilers put the name and the timestamp there."""
+    rest: Extent
+    name: str
+    timestamp_ns: int
 
 
-def _numbers(column: Any, kind: pa.DataType) -> Any:
-    data = pa.py_buffer(column)
-    return pa.Array.from_buffers(kind, data.size // kind.byte_width, [None, data])
+@dataclass
+class Plane:
+    row: int
+    name: str
+    index: PlaneIndex
+    lines: list[Line]
 
 
-def _int32(column: Any) -> Any:
-    return _numbers(column, pa.int32())
+class Slice:
+    """Some whole planes. Rows are numbered within it."""
+
+    def __init__(self, file: WireFile, wanted_event_stats: Collection[str] | None) -> None:
+        self.file, self.metadata = file, Metadata(wanted_event_stats)
+        self.planes: list[Plane] = []
+        self.metadata_bytes = 0
+
+    def add_plane(self, extent: Extent, *, with_host_lines: bool) -> None:
+        outline, extents = self.file.split(extent, _LINES)
+        try:
+            index, name = self.metadata.add_plane(outline), name_and_time(outline)[0]
+        except ValueError as error:
+            raise ValueError(f"{error} in the plane at byte {extent[0]:,}") from None
+        lines: list[Line] = []
+        for start, end in extents if with_host_lines or not name.startswith("/host:") else ():
+            head = self.file.head((start, end), _EVENTS)
+            lines.append(Line(head, (start + len(head), end), *name_and_time(head)))
+        self.planes.append(Plane(len(self.planes), name, index, lines))
+        self.metadata_bytes += len(outline)
+
+    def read_lines(self, is_wanted: Callable[[Plane, Line], bool]) -> dict[str, Table]:
+        """Every line, and the events of those that are wanted. Call it once."""
+        reader = _EventReader(self.file)
+        lines = ((plane, line) for plane in self.planes for line in plane.lines)
+        for row, (plane, line) in enumerate(lines):
+            rest = reader.read(plane.index, row, line.rest) if is_wanted(plane, line) else b""
+            self.metadata.add_line(plane.row, line.head + rest)
+        return {"lines": lines_table(self.metadata), **reader.tables()}
 
 
-def _int64(column: Any) -> Any:
-    return _numbers(column, pa.int64())
+class _EventReader:
+    def __init__(self, file: WireFile) -> None:
+        self._file, self._rows = file, EventRows()
+        events, stats = self._rows.take()
+        self._events, self._stats = Spool(events_table(events)), Spool(stats_table(stats))
+
+    def read(self, plane: PlaneIndex, row: int, extent: Extent) -> bytes:
+        """Returns the fields that lie among the events."""
+        if extent[1] - extent[0] > _BATCH_BYTES:
+            self._hand_over()
+            before = copy(self._events), copy(self._stats), self._rows.next_row
+            try:
+                return self._read(plane, row, extent, HELD_BACK)
+            except Disorder:
+                self._rows.take()
+                self._events, self._stats, self._rows.next_row = before
+        return self._read(plane, row, extent, _EVERY_EVENT)
+
+    def _read(self, plane: PlaneIndex, row: int, extent: Extent, held_back: int) -> bytes:
+        self._rows.begin_line(plane, row, held_back)
+        for _ in self._file.feed(extent, self._rows.feed):
+            if self._rows.size_bytes > _BATCH_BYTES:
+                self._hand_over()
+        return self._rows.end_line()
+
+    def _hand_over(self) -> None:
+        events, stats = self._rows.take()
+        self._events.add(events_table(events))
+        self._stats.add(stats_table(stats))
+
+    def tables(self) -> dict[str, Table]:
+        self._hand_over()
+        return {"events": self._events.rows(), "event_stats": self._stats.rows()}
 
 
-def _blobs(column: Any, kind: pa.DataType) -> Any:
-    offsets, data = pa.py_buffer(column.offsets), pa.py_buffer(column.data)
-    return pa.Array.from_buffers(kind, offsets.size // 8 - 1, [None, offsets, data])
+class XPlaneFile:
+    """It and its slices raise ValueError where the file is not an XSpace."""
 
+    def __init__(self, file: WireFile, wanted_event_stats: Collection[str] | None) -> None:
+        self._file, self._wanted = file, wanted_event_stats
+        fields, self.plane_extents = file.split((0, file.size_bytes), _PLANES)
+        (space := Metadata(())).add_space(fields)
+        problems = texts(space.errors).to_pylist() + texts(space.warnings).to_pylist()
+        self.header = Timeline({}, texts(space.hostnames).to_pylist(), problems)
+        names = (name_and_time(file.head(extent, _LINES))[0] for extent in self.plane_extents)
+        self._with_host_lines = wanted_event_stats is None or not any(
+            name.startswith(("/device:TPU", "/device:GPU")) for name in names
+        )
 
-def _text(column: Any) -> Any:
-    array = _blobs(column, pa.large_string())
-    try:
-        array.validate(full=True)
-    except pa.ArrowInvalid:
-        raise ValueError("a name in it is not valid UTF-8") from None
-    return array
+    def slices(self, metadata_bytes: float) -> Iterator[Slice]:
+        """At least one."""
+        piece = Slice(self._file, self._wanted)
+        for extent in self.plane_extents:
+            if piece.metadata_bytes > metadata_bytes:
+                yield piece
+                piece = Slice(self._file, self._wanted)
+            piece.add_plane(extent, with_host_lines=self._with_host_lines)
+        yield piece
 
-
-def _where(valid: Any, array: Any) -> Any:
-    """The same values, null where `valid` is false. The data is shared, not copied."""
-    return pa.Array.from_buffers(array.type, len(array), [valid.buffers()[1], *array.buffers()[1:]])
-
-
-def _optional(array: Any) -> Any:
-    return _where(pc.greater_equal(array, pa.scalar(0, array.type)), array)
-
-
-def _numbered(*columns: Any) -> list[Any]:
-    return [pa.array(range(len(columns[0])), pa.int32()), *columns]
-
-
-def _stats(columns: Any) -> list[Any]:
-    kinds, numbers = _int32(columns.kind), _int64(columns.number)
-
-    def of_kind(kind: int) -> Any:
-        return pc.equal(kinds, pa.scalar(kind, pa.int32()))
-
-    blobs = _blobs(columns.blob, pa.large_binary())
-    text = _where(of_kind(_TEXT), _text(columns.text))
-    if (compressed := of_kind(_COMPRESSED)).true_count:
-        inflated = [inflate(blob) for blob in blobs.filter(compressed).to_pylist()]
-        text = pc.replace_with_mask(text, compressed, pa.array(inflated, pa.large_string()))
-    return [
-        _int64(columns.owner),
-        _optional(_int32(columns.stat_type)),
-        _where(of_kind(_INT), numbers),
-        _where(of_kind(_UINT), numbers.view(pa.uint64())),
-        _where(of_kind(_DOUBLE), numbers.view(pa.float64())),
-        _where(pc.and_(of_kind(_REF), pc.greater_equal(numbers, 0)), numbers),
-        text,
-        _where(of_kind(_BYTES), blobs),
-    ]
+    def timeline(self) -> Timeline:
+        (whole,) = self.slices(float("inf"))
+        tables = metadata_tables(whole.metadata) | whole.read_lines(lambda *_: True)
+        return Timeline(dict(tables), self.header.hostnames, self.header.problems)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import FIXTURES, shared
-from timeline_rows import content
-from tpuperf_gap.ingest.timeline import xplane
+from timeline_rows import content, read_tuned
+from tpuperf_gap.ingest.timeline import files
 from tpuperf_gap.ingest.timeline.reduce import STATS_USED
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
 from tpuperf_gap.protos.xplane_pb2 import XSpace
@@ -20,7 +20,7 @@ tuned = pytest.importorskip("tpuperf_gap.ingest.timeline.xplane_tuned", reason="
     "path", [*FIXTURES.glob("*/*.xplane.pb"), *shared("xla/[gv]*/*.xplane.pb")]
 )
 def test_real_files(path, wanted):
-    ours = tuned.read_with_cython(path, wanted)
+    ours = read_tuned(path.read_bytes(), wanted)
     assert ours.tables["events"].num_rows > 10
     assert content(ours) == content(read_with_protobuf(path, wanted))
 
@@ -74,7 +74,7 @@ planes = st.fixed_dictionaries(
 def test_any_valid_xspace(tmp_path, generated):
     path = tmp_path / "any.xplane.pb"
     path.write_bytes(XSpace(planes=generated, warnings=["w"]).SerializeToString())
-    assert content(tuned.read_with_cython(path)) == content(read_with_protobuf(path))
+    assert content(read_tuned(path.read_bytes())) == content(read_with_protobuf(path))
 
 
 def test_the_fallback_says_so_and_gives_the_same_answer(monkeypatch):
@@ -82,9 +82,9 @@ def test_the_fallback_says_so_and_gives_the_same_answer(monkeypatch):
     from tpuperf_gap.ingest import timeline_files
 
     expected = api.analyze(FIXTURES / "synthetic_tpu")
-    for module in (xplane, timeline_files):
+    for module in (files, timeline_files):
         monkeypatch.setattr(module, "tuned_reader_is_built", lambda: False)
-    monkeypatch.delattr(tuned, "read_with_cython")
+    monkeypatch.delattr(tuned, "XPlaneFile")
     found = api.analyze(FIXTURES / "synthetic_tpu")
     assert "protobuf reader was used" in found.warnings.pop(0)
     assert found == expected

@@ -1,0 +1,10 @@
+-- The Cython sampler's rows (sampling.py) as samples. Runs after labels.sql.
+
+INSERT INTO found_executions
+SELECT execution, kind, start_ps, end_ps, length_ps, if(busy_ps < 0, NULL, busy_ps) FROM sampled_executions;
+
+INSERT INTO execution_kinds FROM module_kinds WHERE kind IN (SELECT DISTINCT kind FROM sampled_executions);
+
+INSERT INTO op_samples
+SELECT t.plane, nullif(s.batch, -1), s.label, s.self_ps, s.occurrences, s.samples, s.total_ps, s.start_ps
+FROM sampled_ops s JOIN type_facts t ON t.event_type = s.label;

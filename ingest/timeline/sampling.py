@@ -1,0 +1,129 @@
+"""One TPU's samples straight from the file, through the Cython sampler."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from ...store import Spool, Table
+from ._decoder import Buffer, Disorder, Sampler
+from .columns import numbers, stats_table
+from .wire import Extent, WireFile
+from .xplane_tuned import HELD_BACK, Line, Plane
+
+MODULES, OPS = "XLA Modules", "XLA Ops"
+COUNTER_LINES = {"_counters_": 1, "XLA TraceMe": 2}
+"""With the `use`, in types.sql, of the events that are read on each."""
+
+_OWN_CLOCK_NS = 2e15
+"""As in events.sql."""
+_ROWS_AT_ONCE = 1 << 18
+_RUNNING_OPS = 1 << 18
+_FIRST_ID = 1 << 42
+"""Above the events' rows, which samples.sql takes as ids."""
+
+_WHOLE, _REAL = pa.int64(), pa.float64()
+_COLUMNS: dict[str, dict[str, pa.DataType]] = {
+    "sampled_executions": dict.fromkeys(
+        ("start_ps", "end_ps", "execution", "kind", "length_ps"), _WHOLE
+    )
+    | {"busy_ps": _REAL},
+    "sampled_ops": {"batch": _WHOLE, "label": _WHOLE}
+    | dict.fromkeys(("self_ps", "occurrences", "samples", "total_ps", "_"), _REAL)
+    | {"start_ps": _WHOLE},
+    "sampled_counters": dict.fromkeys(("batch", "label", "event_type", "stat_type"), _WHOLE)
+    | dict.fromkeys(("total", "weighted", "covered_ps"), _REAL),
+}
+"""The sampler's records, for sampled.sql."""
+
+
+def _table(name: str, columns: list[Buffer]) -> pa.Table:
+    pairs = zip(_COLUMNS[name].items(), columns, strict=False)
+    return pa.table({key: numbers(column, kind) for (key, kind), column in pairs if key != "_"})
+
+
+@dataclass
+class _CounterPiece:
+    line: Line
+    extent: Extent
+    earliest_ps: float
+
+
+def sample_plane(
+    file: WireFile, plane: Plane, kinds: list[tuple[int, int, int]]
+) -> dict[str, Table] | None:
+    """None where its events are too far out of order, or no line marks its executions."""
+    lines = [line for line in plane.lines if line.rest[0] < line.rest[1]]
+    if any(not line.name for line in lines) or sum(line.name == OPS for line in lines) > 1:
+        return None
+    try:
+        return _PlaneSampler(file, plane, kinds).run()
+    except Disorder:
+        return None
+
+
+class _PlaneSampler:
+    def __init__(self, file: WireFile, plane: Plane, kinds: list[tuple[int, int, int]]) -> None:
+        self._file, self._plane = file, plane
+        self._earliest_ns = min((line.timestamp_ns for line in plane.lines), default=0)
+        uses = {use for _, _, use in kinds}
+        self._counter_pieces = [
+            _CounterPiece(line, line.rest, -float("inf"))
+            for line in plane.lines
+            if COUNTER_LINES.get(line.name, -1) in uses
+        ]
+        # A plane has fewer events than bytes, so its place in the file keeps the ids apart.
+        first_id = _FIRST_ID + min((line.rest[0] for line in plane.lines), default=0)
+        self._sampler = Sampler(plane.index, kinds, first_id, bool(self._counter_pieces), HELD_BACK)
+
+    def _origin_ps(self, line: Line) -> int:
+        origin_ns = line.timestamp_ns - self._earliest_ns
+        return 1000 * origin_ns if origin_ns < _OWN_CLOCK_NS else 0
+
+    def _lines(self, name: str) -> Iterable[Line]:
+        return (line for line in self._plane.lines if line.name == name)
+
+    def run(self) -> dict[str, Table] | None:
+        sampler = self._sampler
+        for line in self._lines(MODULES):
+            read = partial(sampler.read_executions, self._origin_ps(line))
+            list(self._file.feed(line.rest, read))
+        if not (count := sampler.order_executions()):
+            return None
+        ops = Spool(_table("sampled_ops", sampler.samples.take()))
+        for line in self._lines(OPS):
+            for _ in self._file.feed(line.rest, partial(sampler.read_ops, self._origin_ps(line))):
+                if len(sampler.samples) > _ROWS_AT_ONCE:
+                    ops.add(_table("sampled_ops", sampler.samples.take()))
+                if sampler.running_ops > _RUNNING_OPS:
+                    self._place_counters(is_last=False)
+        sampler.finish_ops()
+        self._place_counters(is_last=True)
+        ops.add(_table("sampled_ops", sampler.samples.take()))
+        executions = Spool(_table("sampled_executions", sampler.take_executions(0, 0)))
+        for first in range(0, count, _ROWS_AT_ONCE):
+            columns = sampler.take_executions(first, _ROWS_AT_ONCE)
+            executions.add(_table("sampled_executions", columns))
+        return {
+            "sampled_executions": executions.rows(),
+            "sampled_ops": ops.rows(),
+            "sampled_counters": _table("sampled_counters", sampler.counters.take()),
+            "sampled_facts": stats_table(sampler.facts),
+        }
+
+    def _place_counters(self, *, is_last: bool) -> None:
+        """The first call reads every counter, and notes where each time lies for later ones."""
+        sampler = self._sampler
+        from_ps, until_ps = sampler.next_window(is_last)
+        ahead: list[_CounterPiece] = []
+        for piece in self._counter_pieces:
+            if piece.earliest_ps >= until_ps or from_ps == until_ps:
+                ahead.append(piece)
+                continue
+            use = COUNTER_LINES[piece.line.name]
+            read = partial(sampler.read_counters, self._origin_ps(piece.line), use)
+            for extent in self._file.feed(piece.extent, read):
+                if sampler.latest >= until_ps:
+                    ahead.append(_CounterPiece(piece.line, extent, sampler.earliest))
+        self._counter_pieces = ahead

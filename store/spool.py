@@ -1,0 +1,103 @@
+"""Rows of any number: in memory while they are few, and else in temporary Parquet files."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+HELD_BYTES = 24 << 20
+_ROWS_AT_ONCE = 1 << 17
+
+
+class _Part:
+    """Its file lasts as long as it does."""
+
+    def __init__(self, table: pa.Table) -> None:
+        import pyarrow.parquet as pq
+
+        self._folder = TemporaryDirectory(prefix="tpuperf-gap-")
+        self.path, self.num_rows = Path(self._folder.name, "rows.parquet"), table.num_rows
+        pq.write_table(table, self.path, _ROWS_AT_ONCE, compression="lz4", use_dictionary=False)
+
+    def __del__(self) -> None:
+        self._folder.cleanup()
+
+
+@dataclass(frozen=True)
+class Spilled:
+    parts: tuple[_Part, ...]
+
+    def __len__(self) -> int:
+        return sum(part.num_rows for part in self.parts)
+
+
+Table = pa.Table | Spilled
+
+
+class Spool:
+    """Gathers tables of one schema. A copy of it is a point to go back to."""
+
+    def __init__(self, empty: pa.Table | None = None) -> None:
+        self._empty = pa.table({}) if empty is None else empty
+        self._held: tuple[pa.Table, ...] = ()
+        self._held_bytes = 0
+        self._parts: tuple[_Part, ...] = ()
+
+    def add(self, rows: Table) -> None:
+        if isinstance(rows, Spilled):
+            self._parts += rows.parts
+        elif not len(rows):
+            self._empty = rows
+        else:
+            self._held += (rows,)
+            self._held_bytes += rows.get_total_buffer_size()
+            if self._held_bytes > HELD_BYTES:
+                self._write()
+
+    def _write(self) -> None:
+        if self._held:
+            self._parts += (_Part(pa.concat_tables(self._held)),)
+            self._held, self._held_bytes = (), 0
+
+    def rows(self) -> Table:
+        if not self._parts:
+            return pa.concat_tables(self._held) if self._held else self._empty
+        self._write()
+        return Spilled(self._parts)
+
+
+def spill(table: pa.Table) -> Spilled:
+    return Spilled((_Part(table),))
+
+
+def pieces(rows: Table) -> Iterator[pa.Table]:
+    """Each fits in memory."""
+    if isinstance(rows, pa.Table):
+        yield rows
+        return
+    import pyarrow.parquet as pq
+
+    for part in rows.parts:
+        with pq.ParquetFile(part.path) as file:
+            yield file.read()
+
+
+def expose(connection: DuckDBPyConnection, name: str, rows: Table) -> None:
+    """As a temporary view. The caller keeps `rows` alive while it is used."""
+    if isinstance(rows, Spilled):
+        paths = [glob.escape(str(part.path)) for part in rows.parts]
+        connection.register(name, connection.read_parquet(paths, hive_partitioning=False))
+    else:
+        connection.register(name, rows)
+
+
+def fetch(connection: DuckDBPyConnection, query: str, *parameters: object) -> Table:
+    reader = connection.sql(query, params=parameters or None).to_arrow_reader(_ROWS_AT_ONCE)
+    spool = Spool(pa.Table.from_batches([], reader.schema))
+    for batch in reader:
+        spool.add(pa.Table.from_batches([batch]))
+    return spool.rows()
