@@ -4,15 +4,16 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ..basics.chores import while_waiting
 from ..basics.errors import InputError
-from ..compare import Rules, analyze, load_rules, save_analysis
-from ..compare.run_summary import memory_timeline
-from ..compare.saving import Stamp
 from ..ingest import Profile, read_profile
 from ..ingest.recognize import Kind, recognize
 from ..model import Hardware, Steps, load_hardware
@@ -21,6 +22,10 @@ from ..store import QueryResult, Store, is_store_file
 from ..texts import text
 from .inputs import StepsLike, to_steps
 from .keeping import AnalyzedRun, refuse_unless_writable
+
+if TYPE_CHECKING:
+    from ..compare import Rules
+    from ..compare.saving import Stamp
 
 _RUN_ID_LENGTH = 12
 """DuckDB keeps a string of up to 12 bytes inline, and every event carries this one."""
@@ -58,19 +63,26 @@ class Job:
 
     @contextmanager
     def analyzed(
-        self, *, keep_events: bool, save: bool = True, stamp: Stamp | None = None
+        self, *, keep_events: bool, save: bool = True, stamp: "Stamp | None" = None
     ) -> Generator[AnalyzedRun]:
         """In a store in memory, so that no file is locked while the work is done."""
         self._refuse_swapped_arguments()
         steps = None if self.steps is None else to_steps(self.steps)
         hardware = None if self.device is None else load_hardware(self.device)
-        rules = load_rules(self.rule_files, self.thresholds)
-        profile = read_profile(self.profile, run=self.run, keep_events=keep_events)
-        run_id = content_id = self._content_id(profile, steps, hardware, rules)
-        if stamp:
-            run_id = _short_hash([content_id, stamp.name, stamp.commit, stamp.time, stamp.labels])
-        stamp = replace(stamp or Stamp(), content_id=content_id)
-        with Store() as store:
+        load_rules = cache(self._load_rules)
+        with _store_in_the_making() as store_when_made:
+            with while_waiting(load_rules):
+                profile = read_profile(self.profile, run=self.run, keep_events=keep_events)
+            from ..compare import analyze, save_analysis
+            from ..compare.run_summary import memory_timeline
+            from ..compare.saving import Stamp
+
+            rules, store = load_rules(), store_when_made()
+            run_id = content_id = self._content_id(profile, steps, hardware, rules)
+            if stamp:
+                facts = [stamp.name, stamp.commit, stamp.time, stamp.labels]
+                run_id = _short_hash([content_id, *facts])
+            stamp = replace(stamp or Stamp(), content_id=content_id)
             profile.write_summaries(store, run_id)
             analysis = analyze(
                 store,
@@ -93,6 +105,11 @@ class Job:
                 save_analysis(store, analysis, steps, str(self.profile), stamp)
             yield AnalyzedRun(analysis, store, profile, stamp)
 
+    def _load_rules(self) -> "Rules":
+        from ..compare import load_rules
+
+        return load_rules(self.rule_files, self.thresholds)
+
     def _refuse_swapped_arguments(self) -> None:
         if is_store_file(Path(self.profile)):
             raise InputError(
@@ -111,9 +128,11 @@ class Job:
             raise InputError(f"{self.steps}: {what}, where a steps.json file is needed")
 
     def _content_id(
-        self, profile: Profile, steps: Steps | None, hardware: Hardware | None, rules: Rules
+        self, profile: Profile, steps: Steps | None, hardware: Hardware | None, rules: "Rules"
     ) -> str:
         """Built-in rules count only where the user changed them, so an upgrade keeps the id."""
+        from ..compare import load_rules
+
         built_in = load_rules()
         content = [
             profile.digest,
@@ -124,6 +143,17 @@ class Job:
             *([self.scope] if self.scope else []),
         ]
         return _short_hash(content)
+
+
+@contextmanager
+def _store_in_the_making() -> Generator[Callable[[], Store]]:
+    """Creating its tables takes as long as reading a small profile, and needs no GIL."""
+    with ThreadPoolExecutor(1) as pool:
+        store = pool.submit(Store)
+        try:
+            yield store.result
+        finally:
+            store.result().close()
 
 
 def _short_hash(content: object) -> str:

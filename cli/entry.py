@@ -1,41 +1,25 @@
 """Starts a command, and turns bad input into one message and exit status 2."""
 
-import atexit
 import errno
-import gc
 import os
 import sys
 from itertools import pairwise
 from pathlib import Path
 
+from ..basics.chores import while_waiting
 from ..basics.errors import InputError, suggestion
 from ..basics.files import describe_os_error
 from ..texts import LANGUAGES, in_language, language_of, locale_language
 from .interrupts import exit_with, was_interrupted
 from .output import print_message
 from .progress import showing_progress
+from .startup import load_the_report, prepare_process
 
-_ALLOCATIONS_PER_COLLECTION = 1_000_000
-"""At the default of 700, collecting takes a tenth of a short run and frees next to nothing."""
 _LIST_OPTIONS = ("--args", "--results")
 
 
-class _WithoutPandas:
-    """Arrow imports pandas wherever it is installed, which takes longer than a small job."""
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("pandas is not used", name=name)
-
-
 def main() -> None:
-    # Dask must see pandas, or it warns that the workers' packages differ.
-    if not any(argument.startswith("--scheduler") for argument in sys.argv):
-        sys.meta_path.insert(0, _WithoutPandas())
-    # Arrow's own allocator reserves a gigabyte at once, which a cap on memory counts as used.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
+    prepare_process(sys.argv[1:])
     exit_with(lambda: run(sys.argv[1:]))
 
 
@@ -46,12 +30,14 @@ def run(arguments: list[str]) -> int:
     commands = [command.name or "" for command in app.registered_commands]
     try:
         language, arguments = _without_language(arguments)
-        with in_language(language), showing_progress():
+        with in_language(language), showing_progress(), while_waiting(load_the_report):
             app(_spelled_out(arguments, commands), prog_name="tpuperf-gap")
     except SystemExit as end:
         return int(end.code or 0)
     except InputError as error:
         return _refuse(str(error))
+    except MemoryError:
+        return _refuse("there is not enough memory for this input")
     except OSError as error:
         return _refuse(_described(error))
     except RuntimeError as error:

@@ -4,9 +4,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..store import EVENT_TABLES, Store, Table
+import pyarrow as pa
+
+from ..store import EVENT_TABLES, Store, Table, spill
 
 Rows = Table | list[dict[str, Any]]
+_HELD_BYTES = 64 << 20
+"""Over all hosts. Large tables that come after this wait on disk."""
+_SMALL_BYTES = 1 << 16
 
 
 @dataclass
@@ -23,8 +28,15 @@ class Profile:
         default_factory=list[tuple[str, Rows, dict[str, object]]]
     )
     """A table's name, rows for it, and values that all those rows share."""
+    _held_bytes: int = 0
 
     def add(self, table: str, rows: Rows, **constants: object) -> None:
+        if (
+            isinstance(rows, pa.Table)
+            and (size_bytes := rows.get_total_buffer_size()) > _SMALL_BYTES
+        ):
+            self._held_bytes += size_bytes
+            rows = spill(rows) if self._held_bytes > _HELD_BYTES else rows
         if len(rows):
             self.batches.append((table, rows, constants))
 

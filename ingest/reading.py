@@ -5,10 +5,9 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
-import pyarrow as pa
-
 from ..basics.errors import InputError
 from ..basics.files import describe_os_error, within_memory
+from ..store import Table
 from .discover import Capture
 from .hlo.module import Module
 from .hlo.proto import parse_hlo_proto
@@ -27,7 +26,7 @@ class Reading:
         self.modules: list[tuple[str, Module]] = []
         self.programs: dict[str, Program] = {}
         self.expressions: dict[str, dict[str, str]] = defaultdict(dict)
-        self.intervals: dict[str, dict[str, pa.Table]] = {}
+        self.intervals: dict[str, dict[str, Table]] = {}
         """By host: each op's and step's interval, kept until the HLO says which are collectives."""
 
     def files(self, *kinds: Kind) -> list[Path]:

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from ..basics.chores import do_chores
 from ..basics.progress import report_progress
 from ..store import pieces
 from ..texts import text
@@ -43,6 +44,8 @@ def _read_all(
         results = (
             distant.outcomes(paths, kind) if distant else [workers.submit(task, p) for p in paths]
         )
+        if paths:
+            do_chores()
         for path, pending in zip(paths, results, strict=True):
             with reading.skipping(path):
                 _add_timeline(reading, path, *pending.result())

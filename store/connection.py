@@ -1,11 +1,13 @@
-"""DuckDB connections that never reach for the network or write beside the user's files."""
+"""DuckDB connections that install nothing, and spill to TMPDIR and not beside the user's files."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import duckdb
 
+Done = TypeVar("Done")
 _MEMORY_BYTES = 384 << 20
 _MEMORY_BYTES_PER_THREAD = 96 << 20
 """With less, DuckDB's sorts and joins fail instead of spilling."""
@@ -47,3 +49,19 @@ def spilling(
             f" SET threads = {threads}"
         )
         yield
+
+
+def with_room(connection: duckdb.DuckDBPyConnection, work: Callable[[], Done]) -> Done:
+    """Not all of DuckDB's work can be spilled, and an answer matters more than the bound."""
+    try:
+        return work()
+    except duckdb.OutOfMemoryException as error:
+        try:
+            lift_bound(connection)
+        except duckdb.Error:  # the failure has ended a transaction
+            raise error from None
+        return work()
+
+
+def lift_bound(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute("RESET memory_limit; RESET threads")

@@ -1,8 +1,9 @@
 """Opening, writing and querying a store."""
 
+import os
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,13 +11,13 @@ import duckdb
 import pyarrow as pa
 
 from ..basics.errors import InputError
-from .connection import connect
+from .connection import connect, lift_bound, spilling, with_room
 from .files import WAIT_S, StoreFile
 from .migration import is_current, migrate, view_as_current
 from .query import QueryResult, run_query
 from .references import ALL_RUNS, matching_runs, one_run
 from .schema import comment_statements, table_statements, view_statements
-from .spool import Table, expose, fetch
+from .spool import Spilled, Table, expose, fetch
 
 Row = dict[str, Any]
 EVENT_TABLES = (
@@ -57,6 +58,7 @@ class Store:
         on_wait: Callable[[], None] | None = None,
     ) -> None:
         self.path = None if path is None else Path(path)
+        self._spilling: ExitStack | None = None
         self._has_views = self._has_comments = self.path is not None
         self._file = None if self.path is None else StoreFile(self.path, wait_s, on_wait)
         if self._file is None:
@@ -79,6 +81,8 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        if self._spilling:
+            self._spilling.close()
         self._connection.close()
         if self._file:
             self._file.release()
@@ -172,6 +176,8 @@ class Store:
             rows = pa.Table.from_pydict(
                 {name: [_storable(row.get(name)) for row in rows] for name in names}
             )
+        if isinstance(rows, Spilled):
+            self._bound_memory()
         expose(self._connection, "incoming", rows)
         extra = "".join(f", ${name} AS {name}" for name in constants)
         self._connection.execute(
@@ -180,12 +186,21 @@ class Store:
         )
         self._connection.unregister("incoming")
 
+    def _bound_memory(self) -> None:
+        if not self._spilling:
+            self._spilling = ExitStack()
+            self._spilling.enter_context(spilling(self._connection, os.cpu_count() or 1))
+
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         """For the product's own SQL, over the `_stored` schema."""
-        with self._explained():
+
+        def fetched() -> list[Row]:
             cursor = self._connection.execute(sql, parameters)
             names = [column[0] for column in cursor.description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+        with self._explained():
+            return with_room(self._connection, fetched)
 
     def query(
         self, sql: str, parameters: Mapping[str, object] | None = None, *, write: bool = False
@@ -197,4 +212,6 @@ class Store:
         if not self._has_comments and _READS_CATALOG.search(sql):
             self._connection.execute(comment_statements())
             self._has_comments = True
+        self._bound_memory()  # for the room to spill to: a user's query gets the whole machine
+        lift_bound(self._connection)
         return run_query(self._connection, sql, parameters, write=write)

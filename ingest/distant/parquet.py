@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
+from ...store import Spool, Table, pieces
 from .errands import Outcome
 
 
@@ -19,30 +20,33 @@ from .errands import Outcome
 class Parcel:
     outcome: Outcome
     """Without its tables."""
-    files: list[dict[str, bytes]]
+    files: list[dict[str, list[bytes]]]
 
     def __sizeof__(self) -> int:
         """Dask goes by this to spill the results that wait for the driver."""
-        return sum(len(content) for files in self.files for content in files.values())
+        return sum(len(part) for files in self.files for parts in files.values() for part in parts)
 
 
 def pack(outcome: Outcome) -> Parcel:
-    files: list[dict[str, bytes]] = []
+    files: list[dict[str, list[bytes]]] = []
     for tables in _groups_of_tables(outcome):
-        files.append({name: _parquet(tables.pop(name)) for name in list(tables)})
+        files.append({name: [*map(_parquet, pieces(tables.pop(name)))] for name in list(tables)})
     return Parcel(outcome, files)
 
 
 def unpack(parcel: Parcel, connection: DuckDBPyConnection, scratch: Path) -> Outcome:
     path = scratch / "table.parquet"
     for tables, files in zip(_groups_of_tables(parcel.outcome), parcel.files, strict=True):
-        for name, content in files.items():
-            path.write_bytes(content)
-            tables[name] = connection.read_parquet(str(path)).to_arrow_table()
+        for name, parts in files.items():
+            spool = Spool()
+            for content in parts:
+                path.write_bytes(content)
+                spool.add(connection.read_parquet(str(path)).to_arrow_table())
+            tables[name] = spool.rows()
     return parcel.outcome
 
 
-def _groups_of_tables(outcome: Outcome) -> Iterator[dict[str, pa.Table]]:
+def _groups_of_tables(outcome: Outcome) -> Iterator[dict[str, Table]]:
     if outcome.timeline:
         timeline, reduced = outcome.timeline
         yield from (timeline.tables, reduced.tables, reduced.intervals)

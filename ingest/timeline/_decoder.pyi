@@ -45,7 +45,8 @@ class EventRows:
 class Sampler:
     samples: Tally
     counters: Tally
-    facts: StatColumns
+    costs: Tally
+    texts: StatColumns
     earliest: int
     latest: int
     running_ops: int

@@ -77,11 +77,12 @@ cdef class Sampler:
 
     cdef readonly Tally samples  # (batch, label, self time, occurrences): count, total, -, start
     cdef readonly Tally counters  # (batch, label, kind, stat type): sum, weighted sum, covered
-    cdef readonly StatColumns facts  # what ops' events say of their kind, once each
+    cdef readonly Tally costs  # (kind, stat type, -, -): sum, count
+    cdef readonly StatColumns texts  # what else ops' events say of their kind, once each
     cdef readonly int64_t earliest, latest  # of the counters in the last piece
     cdef PlaneIndex plane
     cdef Buffer kinds, executions, running, kept
-    cdef Tally known_facts
+    cdef Tally known_texts
     cdef Nest nest
     cdef bint has_counters
     cdef int64_t held_back, first_id, events, origin, window_start, window_end
@@ -95,9 +96,9 @@ cdef class Sampler:
         """`kinds` has (row, label, use) of event types. Executions get ids from `first_id` up."""
         cdef Kind blank = Kind(NONE, 0, NONE, NONE, NONE, 0, 0, 0, 0)
         self.plane, self.has_counters, self.held_back = plane, has_counters, max(held_back, 1)
-        self.samples, self.counters, self.known_facts = Tally(), Tally(), Tally()
+        self.samples, self.counters, self.known_texts = Tally(), Tally(), Tally()
         self.kinds, self.executions, self.running = Buffer(), Buffer(), Buffer()
-        self.facts, self.kept, self.nest = StatColumns(), Buffer(), Nest()
+        self.costs, self.texts, self.kept, self.nest = Tally(), StatColumns(), Buffer(), Nest()
         self.window_start = self.window_end = -EVER
         self.first_id = clamp(first_id, 0)
         for _ in range(plane.type_count):
@@ -214,15 +215,19 @@ cdef class Sampler:
         cdef uint64_t digest
         for at in range(self.kept.size // sizeof(Stat)):
             stat = <Stat*>self.kept.data + at
-            digest = stat.number
-            if stat.kind == TEXT or stat.kind == BYTES or stat.kind == COMPRESSED:
-                for byte in range(<size_t>(stat.payload.end - stat.payload.start)):
-                    digest = (digest ^ stat.payload.start[byte]) * 0x100000001B3ULL + 1
             memset(&fact, 0, sizeof(Sums))
             fact.key[0], fact.key[1] = type_row, stat.type_row
-            fact.key[2], fact.key[3] = stat.kind, digest
-            if self.known_facts.add(&fact):
-                self.facts.add(type_row, stat)
+            if DOUBLE <= stat.kind <= INT:
+                fact.sums[0], fact.sums[1] = number_of(stat), 1
+                if 0 <= fact.sums[0] <= 9e18:  # as `cost` in definitions.sql
+                    self.costs.add(&fact)
+            elif stat.kind:
+                digest = stat.number
+                for byte in range(0 if stat.kind == REF else stat.payload.end - stat.payload.start):
+                    digest = (digest ^ stat.payload.start[byte]) * 0x100000001B3ULL + 1
+                fact.key[2], fact.key[3] = stat.kind, digest
+                if self.known_texts.add(&fact):
+                    self.texts.add(type_row, stat)
         return 0
 
     cdef int add_done_ops(self) except -1 nogil:

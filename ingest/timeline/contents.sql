@@ -10,7 +10,7 @@ WITH counted AS (
 SELECT p.name AS plane, l.name AS line, coalesce(f.name, nullif(t.display_name, ''), t.name) AS name,
     least(sum(c.events), 9e18)::BIGINT AS events, sum(c.total_time_ns) AS total_time_ns
 FROM counted c JOIN lines l USING (line) JOIN planes p USING (plane)
-LEFT JOIN event_types t USING (event_type) LEFT JOIN type_facts f USING (event_type)
+LEFT JOIN event_types t USING (event_type) LEFT JOIN type_names f USING (event_type)
 GROUP BY ALL;
 
 CREATE TABLE timeline_lines AS
@@ -75,7 +75,7 @@ WITH ids AS (
     FROM named('event_stats') WHERE name IN ('offload_core_id', 'tc_offload_start_id') GROUP BY owner
 ), offloads AS (
     SELECT e.*, i.core_id, i.start_id, t.name, regexp_extract(p.name, '^\S+') AS device
-    FROM ids i JOIN timed e USING (event) JOIN type_facts t USING (event_type)
+    FROM ids i JOIN timed e USING (event) JOIN type_names t USING (event_type)
     JOIN planes p ON p.plane = e.plane
 ), modules AS (
     SELECT m.plane, m.start_ps, m.start_ps + m.aligned_length_ps AS end_ps, min(s.name) AS started_by
@@ -83,13 +83,13 @@ WITH ids AS (
     WHERE m.platform = 'sparsecore' AND s.platform = 'tpu' GROUP BY ALL
 ), placed AS (
     SELECT e.*, if(e.start_ps <= m.end_ps, m.started_by, NULL) AS started_by
-    FROM (FROM timed WHERE platform = 'sparsecore' AND line_name LIKE '% Ops' AND line_name NOT LIKE 'Framework%') e
+    FROM (FROM timed WHERE platform = 'sparsecore' AND line_name IN ('Sparse Core Ops', 'XLA Ops')) e
     ASOF LEFT JOIN modules m ON m.plane = e.plane AND e.start_ps >= m.start_ps
 )
-SELECT regexp_extract(p.name, '^\S+') AS device, p.name AS core, t.program_id, t.name, t.category,
+SELECT regexp_extract(p.name, '^\S+') AS device, p.name AS core, t.program_id, t.name, l.category,
     e.started_by, sum(e.occurrences::DOUBLE) AS occurrences, sum(e.length_ps::DOUBLE) / 1e3 AS total_time_ns,
     sum(e.self_ps::DOUBLE) / 1e3 AS self_time_ns
-FROM placed e JOIN type_facts t USING (event_type) JOIN planes p ON p.plane = e.plane
+FROM placed e JOIN type_names t USING (event_type) JOIN labels l USING (label) JOIN planes p ON p.plane = e.plane
 GROUP BY ALL;
 
 CREATE TABLE op_labels AS SELECT plane, unnest(labels) AS label, op_id FROM ops;
@@ -98,7 +98,7 @@ CREATE VIEW whole_ops AS
 WITH scales AS (
     SELECT o.op_id, sum(s.number * e.length_ps) / nullif(sum(e.length_ps::DOUBLE), 0) AS time_scale
     FROM named('event_stats') s JOIN timed e ON e.event = s.owner
-    JOIN type_facts t USING (event_type, plane) JOIN op_labels o USING (plane, label)
+    JOIN type_names t USING (event_type, plane) JOIN op_labels o USING (plane, label)
     WHERE s.name = 'Time Scale Multiplier' AND e.line_name = 'XLA Ops' AND isfinite(s.number)
     GROUP BY ALL
 )

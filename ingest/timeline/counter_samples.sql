@@ -6,12 +6,12 @@ WITH counter_stats AS (
     FROM event_stats s JOIN stat_types t USING (stat_type)
 ), samples AS (
     SELECT e.plane, e.start_ps, e.aligned_length_ps, t.name, s.name AS unit, s.number AS value
-    FROM timed e JOIN type_facts t USING (event_type) JOIN counter_stats s ON s.owner = e.event
+    FROM timed e JOIN type_names t USING (event_type) JOIN counter_stats s ON s.owner = e.event
     WHERE (getvariable('all_counters') OR t.use = 1)
         AND e.line_name = '_counters_' AND is_counter_unit(s.name) AND isfinite(s.number)
     UNION ALL
     SELECT e.plane, e.start_ps, e.aligned_length_ps, 'DMA wait', 'ns', e.length_ps / 1e3
-    FROM timed e JOIN type_facts t USING (event_type)
+    FROM timed e JOIN type_names t USING (event_type)
     WHERE e.line_name = 'XLA TraceMe' AND t.use = 2
 ), running AS (
     -- Of ops that start together, the innermost that takes any time.

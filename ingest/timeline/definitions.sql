@@ -24,11 +24,12 @@ CREATE MACRO platform_of(plane_name) AS CASE
     WHEN plane_name LIKE '/host:CPU%' THEN 'cpu'
 END;
 
-CREATE MACRO is_op_fact(name) AS name IN ('hlo_category', 'flops', 'model_flops', 'bytes_accessed', 'tf_op', 'source');
+CREATE MACRO is_op_text(name) AS name IN ('hlo_category', 'tf_op', 'source');
+CREATE MACRO is_op_cost(name) AS name IN ('flops', 'model_flops', 'bytes_accessed');
 CREATE MACRO is_counter_unit(name) AS name IN ('% util', 'spills', 'fills');
 
--- What events say of their kind.
-CREATE TABLE event_facts (event_type BIGINT, name VARCHAR, number DOUBLE, text VARCHAR);
+-- What events say of their kind. A custom call's cost may vary, and then its mean counts, as in XProf.
+CREATE TABLE event_facts (event_type BIGINT, name VARCHAR, total DOUBLE, events DOUBLE, text VARCHAR);
 
 -- A program on one plane.
 CREATE TABLE execution_kinds (kind BIGINT, plane BIGINT, program_id VARCHAR, module VARCHAR, inferred BOOLEAN);

@@ -17,5 +17,6 @@ SELECT e.event, e.event_type, l.plane, e.device_offset_ps, l.name AS line_name, 
 FROM events e JOIN timed_lines l USING (line);
 
 INSERT INTO event_facts
-SELECT e.event_type, s.name, min(s.number), min(s.text)
-FROM named('event_stats') s JOIN events e ON e.event = s.owner WHERE is_op_fact(s.name) GROUP BY ALL;
+SELECT e.event_type, s.name, sum(cost(s.number)), count(cost(s.number)), min(s.text) FILTER (s.number IS NULL)
+FROM named('event_stats') s JOIN events e ON e.event = s.owner
+WHERE is_op_text(s.name) OR is_op_cost(s.name) GROUP BY ALL;

@@ -76,11 +76,11 @@ WITH named_ops AS (
 )
 SELECT e.plane, 'async' AS kind, coalesce(n.op, t.name) AS op, t.program_id, e.start_ps,
     e.start_ps + e.aligned_length_ps AS end_ps, e.length_ps
-FROM timed e JOIN type_facts t USING (event_type) LEFT JOIN named_ops n USING (event)
+FROM timed e JOIN type_names t USING (event_type) LEFT JOIN named_ops n USING (event)
 WHERE e.line_name = 'Async XLA Ops' AND e.platform = 'tpu'
 UNION ALL
 SELECT e.plane, 'barrier', NULL, NULL, e.start_ps, e.start_ps + e.aligned_length_ps, e.length_ps
-FROM timed e JOIN type_facts t USING (event_type)
+FROM timed e JOIN type_names t USING (event_type)
 WHERE e.line_name = 'XLA TraceMe' AND t.name = 'barrier-cores' AND e.platform = 'tpu'
 UNION ALL
 SELECT d.plane, 'input', NULL, NULL, (e.start_ps + (h.origin_ns - d.origin_ns) * 1000)::BIGINT AS shifted_ps,

@@ -1,13 +1,36 @@
 -- The ops, programs and devices that samples refer to. Runs after types.sql.
 
+-- What each op says of itself, on its metadata or else on its events.
 CREATE TABLE labels AS
-SELECT * EXCLUDE (event_type, plane, use), NULL::VARCHAR AS module, NULL::BIGINT AS kernel
-FROM type_facts WHERE label = event_type;
+WITH stats AS (
+    SELECT owner AS event_type, name, number, text, bytes_value FROM named('type_stats')
+    WHERE is_op_text(name) OR is_op_cost(name) OR name IN ('source_stack', 'memory_access_breakdown')
+    UNION ALL
+    SELECT event_type, name, sum(total) / sum(events), min(text), NULL FROM event_facts GROUP BY ALL
+), facts AS (
+    SELECT event_type,
+        any_value(text) FILTER (name = 'hlo_category') AS category,
+        any_value(text) FILTER (name = 'tf_op') AS scope,
+        any_value(text) FILTER (name = 'source') AS source,
+        any_value(text) FILTER (name = 'source_stack') AS stack,
+        any_value(bytes_value) FILTER (name = 'memory_access_breakdown') AS breakdown,
+        max(number) FILTER (name = 'flops') AS bf16_flops,
+        max(number) FILTER (name = 'model_flops') AS model_flops,
+        max(number) FILTER (name = 'bytes_accessed') AS bytes_accessed
+    FROM (SELECT * REPLACE (cost(number) AS number) FROM stats) GROUP BY event_type
+)
+SELECT n.label, n.program_id, n.name, if(contains(t.name, ' = '), t.name, NULL) AS expression,
+    f.category, f.scope, coalesce(f.source, nullif(regexp_extract(f.stack, '^[^\n]*?:\d+'), '')) AS source_line,
+    -- `model_flops` is the arithmetic, and 0 there means "the same as `flops`".
+    f.breakdown, f.bf16_flops, coalesce(nullif(f.model_flops, 0), f.bf16_flops, f.model_flops) AS flops,
+    f.bytes_accessed, NULL::VARCHAR AS module, NULL::BIGINT AS kernel
+FROM type_names n JOIN event_types t USING (event_type) LEFT JOIN facts f USING (event_type)
+WHERE n.label = event_type;
 
 CREATE VIEW module_kinds AS
 SELECT event_type AS kind, plane, coalesce(nullif(regexp_extract(name, '\((\d+)\)$', 1), ''), name) AS program_id,
     regexp_replace(name, '\(\d+\)$', '') AS module, false AS inferred
-FROM type_facts;
+FROM type_names;
 
 CREATE TABLE device_facts AS
 SELECT p.plane, p.name AS device, if(p.plane IN (SELECT plane FROM lines), platform_of(p.name), NULL) AS platform,

@@ -27,7 +27,7 @@ _EMBEDDED_HLO = """
     WHERE n.name = 'Hlo Proto' AND s.bytes_value IS NOT NULL GROUP BY t.name ORDER BY t.name
 """
 _HAS_COUNTERS = """
-    SELECT 1 FROM type_facts WHERE use = 2 UNION ALL SELECT 1 FROM lines WHERE name = '_counters_'
+    SELECT 1 FROM type_names WHERE use = 2 UNION ALL SELECT 1 FROM lines WHERE name = '_counters_'
 """
 _OPS = "SELECT * EXCLUDE (breakdown, plane, labels) FROM ops ORDER BY device, first_start_ns, name"
 _HEALTH = """

@@ -7,4 +7,4 @@ INSERT INTO execution_kinds FROM module_kinds WHERE kind IN (SELECT DISTINCT kin
 
 INSERT INTO op_samples
 SELECT t.plane, nullif(s.batch, -1), s.label, s.self_ps, s.occurrences, s.samples, s.total_ps, s.start_ps
-FROM sampled_ops s JOIN type_facts t ON t.event_type = s.label;
+FROM sampled_ops s JOIN type_names t ON t.event_type = s.label;

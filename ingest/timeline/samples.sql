@@ -31,7 +31,7 @@ FROM kernel_labels LEFT JOIN event_types t USING (event_type);
 
 CREATE MACRO tpu_op_events(with_modules) AS TABLE
 SELECT e.plane, t.label, e.start_ps, e.aligned_length_ps, e.length_ps, e.self_ps, e.occurrences, e.device_offset_ps, e.event
-FROM timed e JOIN type_facts t USING (event_type)
+FROM timed e JOIN type_names t USING (event_type)
 WHERE e.line_name = 'XLA Ops' AND e.platform = 'tpu' AND e.has_modules = with_modules;
 
 -- With no `XLA Modules` line, an execution begins each time a program's first op comes round.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 
 import pyarrow as pa
 
@@ -23,24 +24,23 @@ _RUNNING_OPS = 1 << 18
 _FIRST_ID = 1 << 42
 """Above the events' rows, which samples.sql takes as ids."""
 
-_WHOLE, _REAL = pa.int64(), pa.float64()
-_COLUMNS: dict[str, dict[str, pa.DataType]] = {
-    "sampled_executions": dict.fromkeys(
-        ("start_ps", "end_ps", "execution", "kind", "length_ps"), _WHOLE
-    )
-    | {"busy_ps": _REAL},
-    "sampled_ops": {"batch": _WHOLE, "label": _WHOLE}
-    | dict.fromkeys(("self_ps", "occurrences", "samples", "total_ps", "_"), _REAL)
-    | {"start_ps": _WHOLE},
-    "sampled_counters": dict.fromkeys(("batch", "label", "event_type", "stat_type"), _WHOLE)
-    | dict.fromkeys(("total", "weighted", "covered_ps"), _REAL),
+_FIELDS = {
+    "sampled_executions": ("start_ps end_ps execution kind length_ps", "busy_ps"),
+    "sampled_ops": ("batch label", "self_ps occurrences samples total_ps -", "start_ps"),
+    "sampled_counters": ("batch label event_type stat_type", "total weighted covered_ps"),
+    "sampled_costs": ("event_type stat_type - -", "total events"),
 }
-"""The sampler's records, for sampled.sql."""
+"""The sampler's records, for sampled*.sql: runs of integers and of doubles in turn."""
 
 
 def _table(name: str, columns: list[Buffer]) -> pa.Table:
-    pairs = zip(_COLUMNS[name].items(), columns, strict=False)
-    return pa.table({key: numbers(column, kind) for (key, kind), column in pairs if key != "_"})
+    kinds = cycle((pa.int64(), pa.float64()))
+    runs = zip(_FIELDS[name], kinds, strict=False)
+    fields = [(field, kind) for run, kind in runs for field in run.split()]
+    pairs = zip(fields, columns, strict=False)
+    return pa.table(
+        {field: numbers(column, kind) for (field, kind), column in pairs if field != "-"}
+    )
 
 
 @dataclass
@@ -109,7 +109,8 @@ class _PlaneSampler:
             "sampled_executions": executions.rows(),
             "sampled_ops": ops.rows(),
             "sampled_counters": _table("sampled_counters", sampler.counters.take()),
-            "sampled_facts": stats_table(sampler.facts),
+            "sampled_costs": _table("sampled_costs", sampler.costs.take()),
+            "sampled_texts": stats_table(sampler.texts),
         }
 
     def _place_counters(self, *, is_last: bool) -> None:

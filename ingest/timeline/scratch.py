@@ -1,18 +1,16 @@
 """The database in which one timeline is reduced. What exceeds its memory goes to TMPDIR."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
-from duckdb import DuckDBPyConnection, OutOfMemoryException
+from duckdb import DuckDBPyConnection
 
-from ...store import Table, expose, fetch, spilling
+from ...store import Table, expose, fetch, spilling, with_room
 from ..workers import Workers
-
-Done = TypeVar("Done")
 
 
 def script(name: str) -> str:
@@ -39,27 +37,19 @@ class Scratch:
 
     def execute(self, statements: str) -> None:
         for statement in self._connection.extract_statements(statements):
-            self._with_room(partial(self._connection.execute, statement))
+            with_room(self._connection, partial(self._connection.execute, statement))
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        return self._with_room(lambda: self._connection.execute(query).fetchall())
+        return with_room(self._connection, lambda: self._connection.execute(query).fetchall())
 
     def has(self, query: str) -> bool:
         return bool(self.rows(f"{query} LIMIT 1"))
 
     def table(self, query: str) -> Table:
-        return self._with_room(lambda: fetch(self._connection, query))
+        return with_room(self._connection, lambda: fetch(self._connection, query))
 
     def small_table(self, query: str) -> pa.Table:
-        return self._with_room(lambda: self._connection.sql(query).to_arrow_table())
-
-    def _with_room(self, work: Callable[[], Done]) -> Done:
-        """Not all of DuckDB's work can be spilled, and an answer matters more than the bound."""
-        try:
-            return work()
-        except OutOfMemoryException:
-            self._connection.execute("RESET memory_limit")
-            return work()
+        return with_room(self._connection, lambda: self._connection.sql(query).to_arrow_table())
 
 
 @contextmanager

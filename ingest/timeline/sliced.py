@@ -26,10 +26,6 @@ _SAMPLES = {
 }
 """What a slice leaves, with the columns that hold numbers of its own."""
 _NUMBERS_PER_SLICE = 1 << 44
-_SAMPLED_FACTS = """
-    INSERT INTO event_facts SELECT owner, name, number, text FROM named('sampled_facts')
-    WHERE is_op_fact(name)
-"""
 
 
 def reduce_in_slices(xplane: XPlaneFile, scratch: Scratch, workers: Workers) -> Reduced:
@@ -57,19 +53,19 @@ def _sample(piece: Slice, scratch: Scratch, workers: Workers, reduced: Reduced) 
     scratch.run("definitions", "types")
     done, sampled = _sample_tpus(piece, scratch, workers)
     lines = piece.read_lines(lambda plane, line: plane.row not in done and _is_used(plane, line))
-    has_events, has_facts = len(lines["events"]), len(sampled.get("sampled_facts", ()))
-    scratch.expose(sampled | (lines if has_events else {"lines": lines["lines"]}))
-    if has_events:
+    filled = {name for name, rows in (sampled | lines).items() if len(rows)}
+    scratch.expose(sampled | lines)
+    if "events" in filled:
         scratch.run("events")
-    if has_facts:
-        scratch.execute(_SAMPLED_FACTS)
-    if (has_events or has_facts) and scratch.has("FROM event_facts"):
-        scratch.run("types")
+    if filled & {"sampled_costs", "sampled_texts"}:
+        scratch.run("sampled_facts")
     scratch.run("labels")
     reduced.note_metadata(scratch)
     if sampled:
-        scratch.run("sampled", *["sampled_counters"] * bool(len(sampled["sampled_counters"])))
-    if has_events:
+        scratch.run("sampled")
+    if "sampled_counters" in filled:
+        scratch.run("sampled_counters")
+    if "events" in filled:
         sample_events(scratch, reduced)
 
 
@@ -78,7 +74,7 @@ def _sample_tpus(
 ) -> tuple[set[int], dict[str, Table]]:
     """The planes that were sampled, and their rows."""
     kinds: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
-    for plane, *kind in scratch.rows("SELECT plane, event_type, label, use FROM type_facts"):
+    for plane, *kind in scratch.rows("SELECT plane, event_type, label, use FROM type_names"):
         kinds[plane].append(tuple(kind))
     tpus = [plane for plane in piece.planes if _is_tensor_core(plane)]
     results = workers.map(lambda plane: sample_plane(piece.file, plane, kinds[plane.row]), tpus)

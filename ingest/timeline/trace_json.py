@@ -1,16 +1,13 @@
 """trace.json and trace.json.gz: Chrome's trace format, as JAX writes it beside the xplane."""
 
-import gzip
 import math
-import zlib
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, cast
 
 from ...basics.errors import InputError
-from ...basics.files import decode_text, parse_json
-from ..recognize import GZIP_MAGIC
+from ...basics.files import decode_text, parse_json, read_inflated
 from .builder import Event, Stat, TimelineBuilder
 from .tables import Timeline
 
@@ -45,20 +42,11 @@ def read_trace(path: Path, wanted_event_stats: Collection[str] | None = None) ->
         tables = builder.tables()
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: an event is malformed: {type(error).__name__} {error}") from None
-    return Timeline(tables, cut_short=tables["events"].num_rows >= EXPORT_LIMIT_EVENTS * 0.999)
+    return Timeline(tables, cut_short=len(tables["events"]) >= EXPORT_LIMIT_EVENTS * 0.999)
 
 
 def trace_content(path: Path) -> bytes:
-    with path.open("rb") as file:
-        compressed = file.read(2) == GZIP_MAGIC
-    try:
-        with (gzip.open if compressed else open)(path, "rb") as file:
-            content = file.read(MAX_TRACE_BYTES + 1)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: damaged or cut-off gzip file: {error}") from None
-    if len(content) > MAX_TRACE_BYTES:
-        raise InputError(f"{path}: above the limit of 1 GiB for a JSON trace; use the xplane.pb")
-    return content
+    return read_inflated(path, MAX_TRACE_BYTES)
 
 
 def _typed(value: Any) -> tuple[str, Any]:
