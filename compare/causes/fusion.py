@@ -74,7 +74,9 @@ def _declared(case: Case, trips: list[Buffer]) -> set[Buffer]:
     }
     allowed: set[Buffer] = set()
     for value in case.values:
-        if (producer := value.producer) is None or not any(
+        if (producer := value.producer) is None or not value.is_intermediate:
+            continue
+        if not any(
             groups[reader] != groups[producer]
             and not (
                 len(value.readers) == 1 and always_fusable(*map(case.step, (producer, reader)))

@@ -82,7 +82,7 @@ def _narrower_in_steps(case: Case) -> dict[Buffer, str]:
             value.tensor.dtype
             for value in case.values_by_array.wholes_of(Array("", dims), case.shards)
             if role in ("any", "input" if value.producer is None else "output")
-            if role != "output" or not value.readers
+            if role != "output" or not value.is_intermediate
         ]
         dtypes.sort(key=lambda dtype: -BITS[dtype])
         buffers.sort(key=lambda buffer: -buffer.array.bits)

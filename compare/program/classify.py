@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .fusion import COLLECTIVES, MOVES, Contents
+from .fusion import COLLECTIVES, MOVES, UNCOUNTED_DOTS, Contents
 from .graph import Node
 from .ops import Op, OpKind
 
@@ -44,7 +44,7 @@ class Classifier:
         elif contents.collectives:
             op.kind = OpKind.COLLECTIVE
             self._add_link_bytes(op, contents)
-        elif node.opcode == "custom-call":
+        elif node.opcode == "custom-call" or op.opcodes & UNCOUNTED_DOTS:
             op.kind = OpKind.KERNEL
         elif op.opcodes and op.opcodes <= MOVES:
             op.kind = OpKind.MOVEMENT

@@ -18,7 +18,9 @@ STRUCTURE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "
 RELAYOUTS = {"copy", "transpose", "reshape", "pad", "convert", "bitcast-convert"}
 MOVES = RELAYOUTS | {"slice", "dynamic-slice", "dynamic-update-slice", "concatenate"}
 _FILLS = {"broadcast", "iota", "gather", "reverse", "custom-call", "partition-id", "replica-id"}
-_NO_ARITHMETIC = STRUCTURE | MOVES | _FILLS | set(COLLECTIVES)
+UNCOUNTED_DOTS = {"ragged-dot", "scaled-dot"}
+"""Matmuls whose FLOPs do not follow from what is read of them. The compiler makes them kernels."""
+_NO_ARITHMETIC = STRUCTURE | MOVES | _FILLS | UNCOUNTED_DOTS | set(COLLECTIVES)
 _KEEPS_VALUE = {"bitcast", "copy"}
 _READS_A_PART = {"slice", "dynamic-slice", "gather"}
 _UPDATES_IN_PLACE = {"dynamic-update-slice": 1, "scatter": -1}

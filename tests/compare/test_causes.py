@@ -285,3 +285,36 @@ def test_a_grid_of_tiny_steps(tmp_path):
     ).alarms
     assert finding.rule == "tiny-blocks"
     assert finding.recoverable_ns == pytest.approx(64 * 32 * 250 / CYCLES_PER_NS, rel=0.01)
+
+
+def test_a_returned_tensor_excuses_no_other_round_trip(analyze):
+    text = hlo(
+        f"%x = {SQUARE} parameter(0)\n%y = {SQUARE} negate(%x)\n%m = {SQUARE} abs(%y)\n"
+        f"%z = {SQUARE} convolution(%m, %x), {DOT}\nROOT %both = ({SQUARE}, {SQUARE}) tuple(%m, %z)"
+    )
+    kept = tensor("M", N, N) | {"returned": True}
+    steps = [
+        step("first", "elementwise", [X], Y),
+        step("second", "elementwise", [Y], kept, fusable_with_prev=True),
+        step("product", "matmul", [kept, X], Z),
+    ]
+    first = analyze(text, steps).findings[0]
+    assert (first.rule, first.cost_ns) == ("round-trip", pytest.approx(2 * PASS_NS))
+
+
+def test_a_returned_tensor_that_is_too_wide(analyze):
+    wide, row = array(N, N, dtype="f32"), array(N)
+    text = hlo(
+        f"%x = {SQUARE} parameter(0)\n%y = {wide} negate(%x)\n%z = {row} reduce(%y)\n"
+        f"ROOT %both = ({wide}, {row}) tuple(%y, %z)"
+    )
+    steps = [
+        step("first", "elementwise", [X], Y | {"returned": True}),
+        step("sum", "reduce", [Y], tensor("Z", N)),
+    ]
+    assert "wide-dtype" in alarms(analyze(text, steps))
+
+
+def test_a_ragged_dot_has_no_known_cost(analyze):
+    (op,) = analyze(hlo(f"{TWO_INPUTS}ROOT %r = {SQUARE} ragged-dot(%a, %b)")).ops
+    assert (op.compiled.flops, op.compiled.partial) == (None, True)
