@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from ..basics.errors import InputError, LimitError
 from ..basics.files import parse_json, read_bytes, read_text
+from ..texts import text
 from .hlo.collectives import collective_rows
 from .hlo.replica_groups import MAX_DEVICES
 from .hlo.rows import mesh_rows, module_rows
@@ -69,7 +70,7 @@ def read_schedules(reading: Reading) -> None:
             dumps[op][dump_id][kind] = path
     for op, compilations in dumps.items():
         if len(compilations) > 1:
-            reading.profile.warnings.append(f"several LLO dumps are named {op}; none is used")
+            reading.profile.warnings.append(text("inputs.llo-ambiguous", op=op))
             continue
         (files,) = compilations.values()
         with reading.skipping(next(iter(files.values()))):
@@ -77,8 +78,7 @@ def read_schedules(reading: Reading) -> None:
             reading.profile.add("bundle_slots", rows, op=op)
     if not dumps:
         reading.profile.warnings += [
-            f"{path.name} is LLO from before scheduling: it has no bundles and may be another"
-            " kernel's, so it is not used"
+            text("inputs.llo-unscheduled", file=path.name)
             for path in reading.files(Kind.LLO_UNSCHEDULED)[:1]
         ]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..basics.errors import InputError, suggestion
 from ..basics.files import describe_os_error
+from ..texts import text
 from .recognize import Kind, export_in, kind_by_name, unreadable_reason, xla_kind
 from .walking import walk
 
@@ -62,13 +63,17 @@ def discover(profile: Path, run: str | None = None) -> Capture:
             " tpuperf-gap PROFILE_DIR STEPS.json. For theory alone: tpuperf-gap model STEPS.json"
         )
     folders = _capture_folders(files, beside_exports=bool(exports))
-    notes = [f"not searched: {obstacle}" for obstacle in obstacles[:_OBSTACLES_SHOWN]]
+    notes = [
+        text("inputs.not-searched", obstacle=obstacle) for obstacle in obstacles[:_OBSTACLES_SHOWN]
+    ]
     if not folders and not exports:
         if notes:
             raise InputError(f"{profile}: no profile in what can be read; {'; '.join(notes)}")
         what = "no profile in this folder" if is_folder else "not a profile that is known"
         reason = None if is_folder or not profile.is_file() else unreadable_reason(profile)
-        raise InputError(f"{profile}: {reason or f'{what}; expected {_EXPECTED}'}")
+        empty = next((path for path in paths if path.is_file() and not path.stat().st_size), None)
+        hint = f". {empty.name} is empty; if it is still being written, wait" if empty else ""
+        raise InputError(f"{profile}: {reason or f'{what}; expected {_EXPECTED}{hint}'}")
     by_lead = {export.lead.path: export for export in exports}
     root = profile if is_folder else profile.parent
     # A report that is a folder is named by its parent.
@@ -78,9 +83,7 @@ def discover(profile: Path, run: str | None = None) -> Capture:
     if len(names) > 1 and run is None:
         others = [other for other in names if other != name]
         listed = ", ".join(others[-3:]) + (", ..." if len(others) > 3 else "")
-        notes.append(
-            f"{len(names)} captures found; using the newest, {name}. --run takes another: {listed}"
-        )
+        notes.append(text("inputs.newest-capture", count=len(names), name=name, others=listed))
     export = by_lead.get(names[name])
     chosen = [] if export else [f for f in files if names[name] in _nearest(f.path.parent, folders)]
     steps_files = [item.path for item in found if item.kind is Kind.STEPS]

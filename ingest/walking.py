@@ -1,5 +1,6 @@
 """Lists the files under a folder, through links, and says where it could not look."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -12,7 +13,7 @@ _NEVER_PROFILES = {"__pycache__", "node_modules", "site-packages", "lost+found"}
 
 
 def walk(folder: Path) -> tuple[list[Path], list[str]]:
-    """The files, and the obstacles: folders and links behind which a capture may lie."""
+    """The files, and the obstacles: folders, links and locked files that may hide a capture."""
     paths: list[Path] = []
     obstacles: list[str] = []
     visited: set[Path] = set()
@@ -39,7 +40,9 @@ def walk(folder: Path) -> tuple[list[Path], list[str]]:
         for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
             paths.append(path)
             try:
-                path.stat()
+                if not os.access(path, os.R_OK):
+                    path.stat()  # for a link's own error
+                    raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
             except OSError as error:
                 if not kind_by_name(path):  # else its reader reports it
                     note(path, error)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from ...texts import text
 from .module import Module
 
 
@@ -47,10 +48,7 @@ def select_modules(
         if module.program_id is None and programs:
             module.program_id = _program_of(module, programs)
             if module.program_id is None:
-                notes.append(
-                    f"{file_name} holds {module.name}, whose ops are not those of any program in"
-                    " the timeline; it is not joined to the measurements"
-                )
+                notes.append(text("inputs.hlo-not-joined", file=file_name, module=module.name))
         dump_number = re.match(r"module_\d+", file_name)
         identity = (dump_number and dump_number[0], _signature(module))
         copies[module.program_id or identity].append(module)
