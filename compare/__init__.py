@@ -3,7 +3,7 @@
 from ..model import Hardware, Steps
 from ..results import Analysis
 from ..store import Store
-from .analysis import analyze as analyze_xla
+from .analysis import analyze_xla
 from .rules import Rule, Rules, find_rule, load_rules
 from .saving import save_analysis
 
@@ -32,9 +32,7 @@ def analyze(
         from .exports.analysis import analyze_export
 
         return analyze_export(store, run_id, steps, hardware, module, rules, scope)
-    analysis = analyze_xla(
-        store, run_id, steps, hardware=hardware, module=module, rules=rules, scope=scope
-    )
+    analysis = analyze_xla(store, run_id, steps, hardware, module, rules, scope)
     if origin["has_gpu"]:
         from .exports.xla_gpu import add_launch_findings, reword_for_gpu
 

@@ -21,7 +21,7 @@ from .ledger import Budget, Charge, ledger_lines, price
 from .measurements import Measurements
 from .op_cost import estimator_slack_ns
 from .program import Program
-from .rules import Rules, load_rules
+from .rules import Rules
 from .selection import Selection, select
 from .suspects import Case
 from .timing import settle_times
@@ -33,18 +33,15 @@ if TYPE_CHECKING:
 _MAX_ERROR_LENGTH = 400
 
 
-def analyze(
+def analyze_xla(
     store: Store,
     run_id: str,
-    steps: Steps | None = None,
-    *,
-    hardware: Hardware | None = None,
-    module: str | None = None,
-    rules: Rules | None = None,
-    scope: str | None = None,
+    steps: Steps | None,
+    hardware: Hardware | None,
+    module: str | None,
+    rules: Rules,
+    scope: str | None,
 ) -> Analysis:
-    """`tpuperf_gap.api.analyze` does the same from a folder and a file name."""
-    rules = rules or load_rules()
     evaluation = next(iter(store.rows("FROM _stored.evaluations WHERE run_id = ?", run_id)), {})
     analysis = Analysis(run_id=run_id, warnings=list(steps.warnings) if steps else [])
     if evaluation.get("error") is None:

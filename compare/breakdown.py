@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..basics.units import total
 from ..model.roofline import add_theories
 from ..results import Analysis, CompiledCost, Group, MeasuredCost, OpResult, StepResult
 from .causes.vector import static_spills
@@ -49,7 +50,8 @@ def _listed(case: Case, ops: Sequence[Op]) -> list[Op]:
 
 def group_ideal_ns(case: Case, steps: list[int], time_ns: float) -> float | None:
     """None also where the group beats it: a neighbour's prefetch can do some of its work."""
-    ideal_ns = add_theories([case.step_theories[step] for step in steps]).min_time_ns
+    ideals_ns = [case.step_theories[step].min_time_ns for step in steps]
+    ideal_ns = None if None in ideals_ns else total(ideals_ns)
     return ideal_ns if case.hardware and not exceeds(ideal_ns, time_ns) else None
 
 

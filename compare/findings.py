@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..basics.expressions import parse_expression
 from ..results import Evidence, Finding, Severity
+from ..results.analysis import SEVERITIES
 from ..texts import first_few, text
 from .better_blocks import quoted_blocks
 from .ledger import Charge
@@ -13,7 +14,6 @@ from .rules import Rule
 from .scopes import layer_of, stem_of
 from .suspects import Case, Figure, Suspect
 
-_SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low", "note")
 _PLUMBING = re.compile(
     r"->|^(while|body|cond|closed_call|shard_map|checkpoint|rematted_computation)$"
 )
@@ -64,7 +64,7 @@ def ledger_findings(
         ranked = sorted(by_place.values(), key=cost_ns, reverse=True)
         # A fault that is spread thin is still one fault: places that are no alarm alone are joined.
         # In a whole model each place has its own fix, and the largest is graded for them all.
-        grades = _SEVERITIES[: 3 if case.is_whole_model else 2]
+        grades = SEVERITIES[: 3 if case.is_whole_model else 2]
         alone = [f for f in ranked[:_MAX_PLACES] if _by_share(case, cost_ns(f)) in grades]
         rest = [suspect for folded in ranked[len(alone) :] for suspect in folded]
         for at, folded in enumerate(filter(None, [*alone, rest])):
@@ -77,7 +77,7 @@ def ledger_findings(
 
 def _by_share(case: Case, cost_ns: float) -> Severity:
     limits = case.rules["severity"].thresholds
-    for severity in _SEVERITIES[:3]:
+    for severity in SEVERITIES[:3]:
         large_enough = severity == "low" or cost_ns >= limits["min_alarm_ns"]
         if cost_ns > 0 and cost_ns >= limits[f"{severity}_share"] * case.time_ns and large_enough:
             return severity
@@ -93,8 +93,8 @@ def to_finding(
     gain_ns = first.saves_ns if cost_ns is None else cost_ns
     severity: Severity = rule.severity
     if gain_ns is not None:
-        severity = _SEVERITIES[
-            max(map(_SEVERITIES.index, (severity, _by_share(case, graded_ns or gain_ns))))
+        severity = SEVERITIES[
+            max(map(SEVERITIES.index, (severity, _by_share(case, graded_ns or gain_ns))))
         ]
     summary, fix = _wording(rule, first)
     if rule.is_built_in and not rule.fix and severity != "note":
@@ -144,7 +144,7 @@ def _wording(rule: Rule, suspect: Suspect) -> tuple[str, str]:
 
 def ranked(findings: list[Finding]) -> list[Finding]:
     def key(finding: Finding) -> tuple[float, int, float]:
-        severity = _SEVERITIES.index(finding.severity)
+        severity = SEVERITIES.index(finding.severity)
         return -(finding.recoverable_ns or 0), severity, -(finding.cost_ns or 0)
 
     return sorted(findings, key=key)

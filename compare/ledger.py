@@ -74,12 +74,19 @@ def _fit(case: Case, charges: list[Charge], limit_ns: float) -> None:
 def ledger_lines(
     case: Case, time_ns: float, ideal_ns: float | None, charges: Iterable[Charge]
 ) -> list[LedgerLine]:
+    costs = ((case.rules[charge.suspect.rule].cause, charge.time_ns) for charge in charges)
+    return ledger_of(time_ns, ideal_ns, costs)
+
+
+def ledger_of(
+    time_ns: float, ideal_ns: float | None, costs: Iterable[tuple[str, float | None]]
+) -> list[LedgerLine]:
     by_cause: dict[str, float] = defaultdict(float)
-    for charge in charges:
-        by_cause[case.rules[charge.suspect.rule].cause] += charge.time_ns
-    costs = sorted((item for item in by_cause.items() if item[1] > 0), key=lambda item: -item[1])
+    for cause, cost_ns in costs:
+        by_cause[cause] += cost_ns or 0
+    causes = sorted((item for item in by_cause.items() if item[1] > 0), key=lambda item: -item[1])
     rest_ns = time_ns - (ideal_ns or 0) - sum(by_cause.values())
-    lines = [("ideal", ideal_ns), *costs, ("unexplained", max(rest_ns, 0))]  # max: rounding only
+    lines = [("ideal", ideal_ns), *causes, ("unexplained", max(rest_ns, 0))]  # max: rounding only
     return [LedgerLine(cause=cause, time_ns=cost_ns) for cause, cost_ns in lines]
 
 

@@ -1,8 +1,8 @@
 """How long an op keeps each unit busy, and how long the compiler expects it to take."""
 
-from ..basics.units import NS_PER_S
+from ..basics.units import NS_PER_S, ratio
 from ..model import Hardware
-from ..model.roofline import Load
+from ..model.roofline import Load, link_time_ns
 from ..model.tiling import core
 from .program import Dot, Loop, Op, OpKind, Program
 
@@ -64,11 +64,10 @@ def schedule_time_ns(op: Op, hardware: Hardware) -> float:
     return _kernel_cycles_ns(op, op.executed_bundles, hardware)
 
 
-def link_bytes_per_s(op: Op, hardware: Hardware) -> float | None:
+def _transfer_ns(op: Op, hardware: Hardware) -> float | None:
     if op.kind is OpKind.HOST_TRANSFER:
-        return hardware.per_chip.host_bytes_per_s
-    # A ring sends in both directions at once.
-    return hardware.per_chip.link_bytes_per_s and 2 * hardware.per_chip.link_bytes_per_s
+        return ratio(op.link_bytes, hardware.per_chip.host_bytes_per_s, NS_PER_S)
+    return link_time_ns(op.link_bytes, hardware)
 
 
 def has_compiler_estimate(op: Op) -> bool:
@@ -81,10 +80,9 @@ def estimate_times(program: Program, hardware: Hardware) -> None:
     began_ns: dict[Op, float] = {}
     for op in program.ops:
         if op.kind in (OpKind.COLLECTIVE, OpKind.HOST_TRANSFER):
-            rate = link_bytes_per_s(op, hardware)
             start_ns = max(began_ns.get(op.started_at or op, elapsed_ns), link_free_ns)
-            if op.link_bytes and rate:
-                link_free_ns = start_ns + op.link_bytes / rate * NS_PER_S
+            if transfer_ns := _transfer_ns(op, hardware):
+                link_free_ns = start_ns + transfer_ns
                 op.estimated_ns = max(0, link_free_ns - elapsed_ns)
             else:
                 op.estimated_ns = None if op.link_bytes else 0

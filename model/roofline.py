@@ -14,6 +14,7 @@ from .steps import Steps
 
 BOUNDS: tuple[Bound, Bound, Bound] = ("MXU", "VPU", "HBM")
 _UNITS: tuple[Bound, ...] = (*BOUNDS, "ICI")
+_ADDING_UP = Theory.model_fields.keys() - {"arithmetic_intensity", "bound", "min_time_bound"}
 
 
 class Load(NamedTuple):
@@ -98,7 +99,7 @@ def theory_of(steps: Steps, hardware: Hardware | None, shards: int = 1) -> list[
     return theories
 
 
-def link_time_ns(sent_bytes: int, hardware: Hardware) -> float | None:
+def link_time_ns(sent_bytes: float, hardware: Hardware) -> float | None:
     """A ring sends both ways at once. None where the hardware file has no links."""
     if not (one_way := hardware.per_chip.link_bytes_per_s):
         return None if sent_bytes else 0
@@ -128,10 +129,9 @@ def share_floor(theories: Sequence[Theory]) -> None:
 
 
 def add_theories(parts: Sequence[Theory]) -> Theory:
-    total = Theory()
-    for name in Theory.model_fields.keys() - {"arithmetic_intensity", "bound", "min_time_bound"}:
-        figures = [getattr(part, name) for part in parts]
-        setattr(total, name, None if None in figures or not parts else sum(figures))
+    columns = {name: [getattr(part, name) for part in parts] for name in _ADDING_UP}
+    sums = {name: sum(its) for name, its in columns.items() if its and None not in its}
+    total = Theory.model_validate(sums)
     if total.flops is not None and total.hbm_bytes:
         total.arithmetic_intensity = total.flops / total.hbm_bytes
     if total.time_ns is not None:

@@ -18,8 +18,6 @@ from .step_format import Step, Tensor
 from .user_notes import possible_notes, without
 from .variables import Variables, read_variables, whole_number, with_numbers
 
-__all__ = ["MAX_STEPS", "Step", "Steps", "Tensor", "load_steps", "parse_steps"]
-
 MAX_STEPS = 100_000
 _MAX_LABEL = 100
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from ...basics.units import ratio
 from ...results import Analysis
 from ..measurements import Measurements
 from ..op_cost import load_of
@@ -79,10 +80,6 @@ def _furthest_above_roofline(case: Case) -> Facts:
     return {"worst": op.name, "worst_time": case.time_of(op), "worst_roofline": roofline}
 
 
-def _ratio(above: float | None, below: float | None, scale: float = 1) -> float | None:
-    return scale * above / below if above is not None and below else None
-
-
 def _run_metrics(case: Case, analysis: Analysis, found: Measurements) -> Facts:
     lines = {line.cause: line.time_ns for line in analysis.ledger}
     if (overview := analysis.overview) and (unexplained_ns := lines.get("unexplained")):
@@ -100,15 +97,13 @@ def _run_metrics(case: Case, analysis: Analysis, found: Measurements) -> Facts:
     return {
         "time_ns": Figure(analysis.time_ns, "ns", source),
         "ideal_ns": modelled(lines.get("ideal"), "ns"),
-        "time_over_ideal": Figure(_ratio(case.time_ns, whole_ideal_ns), "ratio", source),
-        "unexplained_share": Figure(
-            _ratio(lines.get("unexplained"), case.time_ns), "ratio", source
-        ),
+        "time_over_ideal": Figure(ratio(case.time_ns, whole_ideal_ns), "ratio", source),
+        "unexplained_share": Figure(ratio(lines.get("unexplained"), case.time_ns), "ratio", source),
         "timed_on_device": measured(int(on_device)),
         "compiled_hbm_bytes": compiled(analysis.compiled.hbm_bytes, "bytes"),
         "theory_hbm_bytes": modelled(analysis.theory.hbm_bytes, "bytes"),
         "min_hbm_bytes": modelled(analysis.theory.min_hbm_bytes, "bytes"),
-        "hbm_utilization_pct": measured(_ratio(moving_ns, case.time_ns, 100), "%"),
+        "hbm_utilization_pct": measured(ratio(moving_ns, case.time_ns, 100), "%"),
         "mxu_utilization_pct": measured(mxu_pct, "%"),
         "vector_spills": measured(found.cost.vector_spills),
         "vector_fills": measured(found.cost.vector_fills),
@@ -124,7 +119,7 @@ def _op_metrics(case: Case, op: Op) -> Facts:
     kinds = (OpKind.KERNEL, OpKind.MATMUL, OpKind.MOVEMENT, OpKind.COLLECTIVE)
     return {
         "time_ns": time,
-        "time_share": Figure(_ratio(time.value, case.time_ns), "ratio", time.source),
+        "time_share": Figure(ratio(time.value, case.time_ns), "ratio", time.source),
         "occurrences": compiled(op.runs),
         "flops": compiled(op.mxu_flops + op.vpu_flops if known else None, "flops"),
         "mxu_flops": compiled(op.mxu_flops if known else None, "flops"),

@@ -10,11 +10,12 @@ from ...store import Store
 from ...texts import first_few, text
 from ..device import choose_device
 from ..findings import ranked
+from ..ledger import ledger_of
 from ..measurements import from_timeline
 from ..rules import Rules
 from .breakdown import add_kernels, add_steps
 from .diagnosis import detected_signs, device_signs, kernel_signs, price
-from .findings import findings_of, ledger_of
+from .findings import findings_of
 from .ideal import Needs, dram_bytes_of, hold_against, time_of
 from .loading import (
     choose_program,

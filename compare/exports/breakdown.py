@@ -6,7 +6,7 @@ from ...model import Steps
 from ...model.roofline import add_theories
 from ...results import CompiledCost, Group, MeasuredCost, OpResult, StepResult
 from ...results.exports import ExportAnalysis, KernelResult
-from .findings import ledger_of
+from ..ledger import ledger_of
 from .ideal import Needs, dram_bytes_of, time_of
 from .work import TIMED, Kernel, Sign, Work
 

@@ -1,10 +1,9 @@
 """From priced signs to findings: one for each rule and fix, in the words of the costliest."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 from ...basics.metrics import short_kernel_name
-from ...results import Evidence, Finding, LedgerLine, Severity
+from ...results import Evidence, Finding, Severity
 from ...results.analysis import SEVERITIES
 from ...texts import text
 from ..suspects import Figure
@@ -83,18 +82,3 @@ def _finding(work: Work, folded: list[Sign], share: float | None) -> Finding:
         ],
         fix=fix,
     )
-
-
-def ledger_of(
-    time_ns: float, ideal_ns: float | None, costs: Iterable[tuple[str, float | None]]
-) -> list[LedgerLine]:
-    by_cause: dict[str, float] = defaultdict(float)
-    for cause, cost_ns in (pair for pair in costs if pair[1]):
-        by_cause[cause] += cost_ns or 0
-    rest_ns = max(time_ns - (ideal_ns or 0) - sum(by_cause.values()), 0)  # max: rounding only
-    lines = [
-        ("ideal", ideal_ns),
-        *sorted(by_cause.items(), key=lambda line: -line[1]),
-        ("unexplained", rest_ns),
-    ]
-    return [LedgerLine(cause=cause, time_ns=cost_ns) for cause, cost_ns in lines]
