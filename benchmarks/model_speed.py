@@ -3,7 +3,6 @@
 ./run python benchmarks/model_speed.py
 """
 
-import json
 import statistics
 import subprocess
 import sys
@@ -26,20 +25,11 @@ def median_s(*arguments):
     return statistics.median(times_s[1:])
 
 
-def layers(count):
-    """MLPs in a row, each with its own names."""
-    template = api.derive_steps("mlp").document
-    text = json.dumps(template["steps"]).replace('"name": "', '"name": "LAYER ')
-    steps = [step for n in range(count) for step in json.loads(text.replace("LAYER ", f"{n}."))]
-    return json.dumps(template | {"steps": steps})
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        attention, matmul, many = (Path(folder, name) for name in ("a.json", "m.json", "many.json"))
+        attention, matmul = Path(folder, "a.json"), Path(folder, "m.json")
         attention.write_text(api.derive_steps("attention").text())
         matmul.write_text(api.derive_steps("matmul", variables=dict.fromkeys("MNK", 12800)).text())
-        many.write_text(layers(3334))
         cases = {
             "attention": [attention],
             "attention, micro level, SEQ=131072": [attention, *MICRO, "--set", "SEQ=131072"],
@@ -52,7 +42,6 @@ def main():
                 "K=1280",
             ],
             "matmul, micro level, 1,000,000 tiles": [matmul, *MICRO, "--blocks", "128x128x128"],
-            "10,002 steps": [many],
         }
         for name, arguments in cases.items():
             print(f"{name:40} {median_s('model', *arguments):.2f} s", flush=True)
