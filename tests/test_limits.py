@@ -77,7 +77,6 @@ HLO = {
     "limit of 2^62 bytes": one_op(array(1 << 31, 1 << 31)),
     "memory space that cannot exist": one_op(array(8, 128, space=1 << 40)),
     "runs on more than the limit of 1,048,576": one_op(header=f", num_partitions={10**14}"),
-    "span more than the limit of 1,048,576": all_reduces("mesh['a'=99999,'b'=99999] {'a'}"),
     "device that cannot exist": all_reduces(f"{{{{0,{10**30}}}}}"),
     "limit of 4,194,304 devices in all": all_reduces(
         *(f"[1,{10**6 + n}]<=[{10**6 + n}]" for n in range(99))

@@ -7,7 +7,6 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from ...basics.errors import LimitError
 from ...basics.shapes import Array, Shape, format_shape
 from ...protos import hlo_pb2 as pb
 from .heap import memory_tables
@@ -301,8 +300,6 @@ def _groups(item: pb.HloInstruction) -> Groups | None:
         if size := iota.num_devices_per_group:
             dims = tuple(iota.iota_reshape_dims) or (size * iota.num_replica_groups,)
             return iota_groups(size, dims, tuple(iota.iota_transpose_perm))
-    except LimitError:
-        raise
     except ValueError:
         return None
     return listed_groups(g.replica_ids for g in item.replica_groups or listed.replica_groups)

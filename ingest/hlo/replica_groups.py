@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from ...basics.errors import LimitError
-
 MAX_DEVICES = 1 << 20
 
 _IOTA = re.compile(r"\[([\d, ]*)\](?:T\(([\d, ]*)\))?")
@@ -42,10 +40,9 @@ def listed_groups(groups: Iterable[Iterable[int]], axis_names: Sequence[str] = (
 def _transposed(dims: Sequence[int], order: Sequence[int]) -> list[int]:
     """0, 1, 2... reshaped to `dims`, transposed, and flattened again."""
     order = order or range(len(dims))
-    if min(dims, default=1) < 1 or sorted(order) != list(range(len(dims))):
+    is_possible = min(dims, default=1) > 0 and math.prod(dims) <= MAX_DEVICES
+    if not is_possible or sorted(order) != list(range(len(dims))):
         raise ValueError("impossible replica groups")
-    if math.prod(dims) > MAX_DEVICES:
-        raise LimitError(f"replica groups span more than the limit of {MAX_DEVICES:,} devices")
     ids = [0]
     for axis in (axis for axis in order if dims[axis] > 1):
         stride = math.prod(dims[axis + 1 :])

@@ -226,8 +226,6 @@ def _groups(given: dict[str, str]) -> Groups | None:
     try:
         # A mesh has a comma before its ids.
         return parse_groups(given["replica_groups"] + given.get("device_ids", ""))
-    except LimitError:
-        raise
     except ValueError:
         return None
 
