@@ -104,7 +104,8 @@ def to_finding(
     used = parse_expression(rule.when).names if rule.scope != "detector" else first.facts
     steps = case.steps_of(ops) if ops else range(len(case.step_theories))
     neighbours = (buffer.producer for op in ops for buffer in op.inputs if buffer.producer)
-    users = (o for o in case.program.ops if first.ops and set(o.inputs) & set(first.ops[0].outputs))
+    made = set(first.ops[0].outputs if first.ops else ())
+    users = (op for op in case.program.ops if not made.isdisjoint(op.inputs))
     return Finding(
         cause=rule.cause,
         rule=rule.id,

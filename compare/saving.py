@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from ..basics.errors import InputError
 from ..model import Steps
+from ..model.flops import MAX_FLOPS
 from ..results import Analysis
 from ..store import Store
 from .run_summary import RunSummary
@@ -24,6 +26,11 @@ class Stamp:
 def save_analysis(
     store: Store, analysis: Analysis, steps: Steps | None, path: str, stamp: Stamp | None = None
 ) -> None:
+    amounts = (analysis.theory, analysis.compiled)
+    if any(max(cost.flops or 0, cost.hbm_bytes or 0) > MAX_FLOPS for cost in amounts):
+        raise InputError(
+            f"{path}: its FLOPs or bytes add up to over the store's limit of {MAX_FLOPS:.1e}"
+        )
     stamp, summary = stamp or Stamp(), RunSummary(store, analysis)
     now = datetime.now(UTC).replace(tzinfo=None)
     theory, compiled, measured = analysis.theory, analysis.compiled, analysis.measured

@@ -103,6 +103,12 @@ def test_hlo(tmp_path, cli, cause):
     assert_refused(cli(path), path, cause)
 
 
+def test_more_flops_than_the_store_holds(tmp_path, cli):
+    text = loop(f', backend_config={{"known_trip_count":{{"n":"{10**12}"}}}}')
+    (path := tmp_path / "module.txt").write_text(text.replace("[8,128]", "[8192,8192]"))
+    assert_refused(cli(path, "--db", tmp_path / "runs.duckdb"), path, "the store's limit")
+
+
 def test_a_proto_past_a_limit_is_not_called_damaged(tmp_path, cli, monkeypatch):
     monkeypatch.setattr(large_programs, "CALL_DEPTH", 101)
     (path := tmp_path / "m.hlo.pb").write_bytes(large_programs.nested_calls(101).proto())

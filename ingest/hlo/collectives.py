@@ -1,9 +1,11 @@
 """A program's collectives, each counted once however it is wrapped, split or offloaded."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from ...basics.shapes import Shape, arrays_in, parse_shape
 from ...store import Row
@@ -84,6 +86,43 @@ def _part(shape: Shape, index: int) -> Shape:
     return shape[index] if isinstance(shape, tuple) and index < len(shape) else shape
 
 
+class _Flights:
+    """The collectives of a computation that have started and are not done, oldest first."""
+
+    def __init__(self, ops: list[Instruction]) -> None:
+        self._positions = {op.name: position for position, op in enumerate(ops)}
+        self._flying: dict[_Collective, None] = {}
+        self._started_by: dict[str, list[_Collective]] = defaultdict(list)
+
+    def start(self, items: Iterable[_Collective]) -> None:
+        for item in items:
+            self._flying[item] = None
+            self._started_by[item.op.name].append(item)
+
+    def all_began_after(self, op: Instruction) -> bool:
+        if not (oldest := next(iter(self._flying), None)):
+            return True
+        return self._positions.get(op.name, math.inf) < self._positions[oldest.op.name]
+
+    def continues(self, op: Instruction, inner: list[Instruction]) -> bool:
+        """A collective that is fused into compute appears again in each fusion that it overlaps."""
+        pairs = ((item, i) for i in inner for item in self._flying if item.op.opcode == "fusion")
+        return op.opcode == "fusion" and any(_same(*pair) for pair in pairs)
+
+    def finish(self, op: Instruction, sources: set[str], inner: list[Instruction]) -> None:
+        """`sources` names the ops from which its first operand comes."""
+        ended = [
+            item for name in sources for item in self._started_by[name] if item in self._flying
+        ]
+        alike = (item for item in self._flying if any(_same(item, i) for i in inner))
+        ended = ended or list(islice(alike, 1 if inner else 0))
+        paired_by, stem = "operand" if ended else "order", _stem(op.name)
+        namesakes = (item for item in self._flying if _stem(item.op.name) == stem)
+        for item in ended or list(islice(namesakes, 1)):
+            item.done, item.paired_by = op.name, paired_by
+            del self._flying[item]
+
+
 class _Finder:
     def __init__(self, module: Module, program: Program | None) -> None:
         self._module, self._categories = module, program.categories if program else {}
@@ -132,8 +171,7 @@ class _Finder:
 
     def _in_computation(self, ops: list[Instruction]) -> list[_Collective]:
         found: list[_Collective] = []
-        flying: list[_Collective] = []
-        positions = {op.name: position for position, op in enumerate(ops)}
+        flights = _Flights(ops)
         for op in ops:
             inside = self._inside(op)
             inner = [i for i in inside if _OPCODE.fullmatch(i.opcode) and i.placement != "host"]
@@ -141,51 +179,25 @@ class _Finder:
             half = _HALF.search(op.opcode if op.opcode not in ("", "fusion") else op.name)
             stage = half[1] if half else None
             if stage == "done" or "AsyncCollectiveDone" in targets:
-                self._finish(op, inner, flying, positions)
+                self._finish(op, inner, flights)
                 continue
             is_start = stage == "start" or "AsyncCollectiveStart" in targets
-            if stage == "update" or (not is_start and self._continues(op, inner, flying)):
+            if stage == "update" or (not is_start and flights.continues(op, inner)):
                 continue
             started = [self._seen(op, item, is_start) for item in inner] or self._unseen(op, stage)
             found += started
-            flying += (item for item in started if item.is_async)
+            flights.start(item for item in started if item.is_async)
         return found
 
-    def _continues(
-        self, op: Instruction, inner: list[Instruction], flying: list[_Collective]
-    ) -> bool:
-        """A collective that is fused into compute appears again in each fusion that it overlaps."""
-        if op.opcode != "fusion":
-            return False
-        return any(_same(item, i) for item in flying if item.op.opcode == "fusion" for i in inner)
-
-    def _finish(
-        self,
-        op: Instruction,
-        inner: list[Instruction],
-        flying: list[_Collective],
-        positions: dict[str, int],
-    ) -> None:
-        if not flying:
-            return
-        oldest = positions[flying[0].op.name]
+    def _finish(self, op: Instruction, inner: list[Instruction], flights: "_Flights") -> None:
         source: Instruction | None = op
         names: set[str] = set()
         while source and source.operands and source.operands[0] not in names:
             names.add(source.operands[0])
             source = self._by_name.get((op.computation, source.operands[0]))
-            if source and (
-                source.opcode.endswith("-start") or positions.get(source.name, oldest) < oldest
-            ):
+            if source and (source.opcode.endswith("-start") or flights.all_began_after(source)):
                 break
-        ended = [item for item in flying if item.op.name in names]
-        ended = ended or [item for item in flying if any(_same(item, i) for i in inner)][:1]
-        paired_by = "operand" if ended else "order"
-        stem = _stem(op.name)
-        ended = ended or [item for item in flying if _stem(item.op.name) == stem][:1]
-        for item in ended:
-            item.done, item.paired_by = op.name, paired_by
-            flying.remove(item)
+        flights.finish(op, names, inner)
 
     def _operands(self, instruction: Instruction) -> list[Shape]:
         shapes = instruction.operand_shapes or [
