@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...model import Hardware
-from ..dot_matching import MatmulShape, is_padded_product, shape_of
+from ..matmul_shapes import MatmulShape, is_padded_product, shape_of
 from ..op_cost import dot_fill, dot_time_ns, load_of, mxu_fill
 from ..program import Dot, Op
 from ..program.ops import product_label

@@ -1,14 +1,12 @@
 """A program's collectives, each counted once however it is wrapped, split or offloaded."""
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator
 
 from ...basics.shapes import Shape, arrays_in, parse_shape
 from ...store import Row
+from .flights import HALF, Collective, Flights
 from .module import Instruction, Module
 from .replica_groups import Groups, listed_groups
 from .selection import Program
@@ -19,23 +17,7 @@ _KINDS = (
 )
 _OPCODE = re.compile(rf"({_KINDS})(?:-start)?")
 _MENTION = re.compile(rf"(?<![a-z_])({_KINDS}|async-collective)(?![a-z_])")
-_HALF = re.compile(r"-(start|update|done)(?![a-z]|-slice)")
 _POINT_TO_POINT = ("send", "recv")
-
-
-@dataclass(eq=False)
-class _Collective:
-    op: Instruction
-    """What a timeline shows: the collective itself, or what starts it."""
-    kind: str
-    size_bytes: int | None
-    groups: Groups | None
-    is_async: bool
-    inner: Instruction
-    done: str | None = None
-    paired_by: str | None = None
-    group_size: int | None = None
-    """Where the groups are unknown, but the shapes tell it."""
 
 
 def collective_rows(module: Module, program: Program | None) -> dict[str, list[Row]]:
@@ -86,50 +68,13 @@ def _part(shape: Shape, index: int) -> Shape:
     return shape[index] if isinstance(shape, tuple) and index < len(shape) else shape
 
 
-class _Flights:
-    """The collectives of a computation that have started and are not done, oldest first."""
-
-    def __init__(self, ops: list[Instruction]) -> None:
-        self._positions = {op.name: position for position, op in enumerate(ops)}
-        self._flying: dict[_Collective, None] = {}
-        self._started_by: dict[str, list[_Collective]] = defaultdict(list)
-
-    def start(self, items: Iterable[_Collective]) -> None:
-        for item in items:
-            self._flying[item] = None
-            self._started_by[item.op.name].append(item)
-
-    def all_began_after(self, op: Instruction) -> bool:
-        if not (oldest := next(iter(self._flying), None)):
-            return True
-        return self._positions.get(op.name, math.inf) < self._positions[oldest.op.name]
-
-    def continues(self, op: Instruction, inner: list[Instruction]) -> bool:
-        """A collective that is fused into compute appears again in each fusion that it overlaps."""
-        pairs = ((item, i) for i in inner for item in self._flying if item.op.opcode == "fusion")
-        return op.opcode == "fusion" and any(_same(*pair) for pair in pairs)
-
-    def finish(self, op: Instruction, sources: set[str], inner: list[Instruction]) -> None:
-        """`sources` names the ops from which its first operand comes."""
-        ended = [
-            item for name in sources for item in self._started_by[name] if item in self._flying
-        ]
-        alike = (item for item in self._flying if any(_same(item, i) for i in inner))
-        ended = ended or list(islice(alike, 1 if inner else 0))
-        paired_by, stem = "operand" if ended else "order", _stem(op.name)
-        namesakes = (item for item in self._flying if _stem(item.op.name) == stem)
-        for item in ended or list(islice(namesakes, 1)):
-            item.done, item.paired_by = op.name, paired_by
-            del self._flying[item]
-
-
 class _Finder:
     def __init__(self, module: Module, program: Program | None) -> None:
         self._module, self._categories = module, program.categories if program else {}
         self._by_name: dict[tuple[str, str], Instruction] = {}
         self._computations: dict[str, list[Instruction]] = defaultdict(list)
 
-    def collectives(self) -> list[_Collective]:
+    def collectives(self) -> list[Collective]:
         module = self._module
         is_quoted = module.form == "ops"
         if not is_quoted and not any(_OPCODE.fullmatch(i.opcode) for i in module.instructions):
@@ -169,14 +114,14 @@ class _Finder:
                     found += self._computations.get(name, ())
         return found
 
-    def _in_computation(self, ops: list[Instruction]) -> list[_Collective]:
-        found: list[_Collective] = []
-        flights = _Flights(ops)
+    def _in_computation(self, ops: list[Instruction]) -> list[Collective]:
+        found: list[Collective] = []
+        flights = Flights(ops)
         for op in ops:
             inside = self._inside(op)
             inner = [i for i in inside if _OPCODE.fullmatch(i.opcode) and i.placement != "host"]
             targets = {i.attributes.get("custom_call_target") for i in inside}
-            half = _HALF.search(op.opcode if op.opcode not in ("", "fusion") else op.name)
+            half = HALF.search(op.opcode if op.opcode not in ("", "fusion") else op.name)
             stage = half[1] if half else None
             if stage == "done" or "AsyncCollectiveDone" in targets:
                 self._finish(op, inner, flights)
@@ -189,7 +134,7 @@ class _Finder:
             flights.start(item for item in started if item.is_async)
         return found
 
-    def _finish(self, op: Instruction, inner: list[Instruction], flights: "_Flights") -> None:
+    def _finish(self, op: Instruction, inner: list[Instruction], flights: Flights) -> None:
         source: Instruction | None = op
         names: set[str] = set()
         while source and source.operands and source.operands[0] not in names:
@@ -207,7 +152,7 @@ class _Finder:
         ]
         return [parse_shape(shape) for shape in shapes]
 
-    def _seen(self, op: Instruction, inner: Instruction, is_start: bool) -> _Collective:
+    def _seen(self, op: Instruction, inner: Instruction, is_start: bool) -> Collective:
         kind, operands = inner.opcode.removesuffix("-start"), self._operands(inner)
         size_bytes = _payload_bytes(kind, inner, operands)
         size = inner.groups and inner.groups.size
@@ -219,9 +164,9 @@ class _Finder:
             kind, size_bytes = "reduce-scatter", min(size_bytes, _size_bytes(*self._operands(op)))
         is_async = is_start or kind in _POINT_TO_POINT
         groups = None if kind in _POINT_TO_POINT and not size else inner.groups
-        return _Collective(op, kind, size_bytes or None, groups, is_async, inner)
+        return Collective(op, kind, size_bytes or None, groups, is_async, inner)
 
-    def _unseen(self, op: Instruction, stage: str | None) -> list[_Collective]:
+    def _unseen(self, op: Instruction, stage: str | None) -> list[Collective]:
         """Without a wrapper's contents, XLA's category and names still say what it holds."""
         is_wrapper = op.opcode in ("", "fusion", "call-start", "async-start", "fusion-start")
         category = self._categories.get(op.name) or ""
@@ -232,8 +177,8 @@ class _Finder:
         size_bytes = _payload_bytes(kind, op, self._operands(op))
         is_async = stage == "start" or kind in _POINT_TO_POINT
         if kind == "async-collective":
-            return [_Collective(op, kind, None, None, is_async, op)]
-        found = _Collective(op, kind, size_bytes or None, None, is_async, op)
+            return [Collective(op, kind, None, None, is_async, op)]
+        found = Collective(op, kind, size_bytes or None, None, is_async, op)
         result = parse_shape(op.shape)
         shard = {
             "all-gather": self._operands(op)[:1],
@@ -247,20 +192,9 @@ class _Finder:
 def _payload_bytes(kind: str, instruction: Instruction, operands: list[Shape]) -> int:
     result = parse_shape(instruction.shape)
     if kind == "all-gather":
-        is_start = bool(_HALF.search(instruction.opcode + instruction.name))
+        is_start = bool(HALF.search(instruction.opcode + instruction.name))
         return _size_bytes(_part(result, 1) if is_start else result)
     if kind == "recv":
         return _size_bytes(_part(result, 0))
     # A ragged one's other operands are offsets, and a buffer for the result.
     return _size_bytes(*operands[: 1 if kind == "ragged-all-to-all" else None])
-
-
-def _same(item: _Collective, inner: Instruction) -> bool:
-    return all(
-        getattr(item.inner, key) == getattr(inner, key) for key in ("opcode", "channel", "groups")
-    ) and _size_bytes(parse_shape(item.inner.shape)) == _size_bytes(parse_shape(inner.shape))
-
-
-def _stem(name: str) -> str:
-    """Numeric suffixes need not agree between a start and its done."""
-    return _HALF.sub("", re.sub(r"\.(\d+|clone)", "", name))
