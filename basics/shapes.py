@@ -132,3 +132,8 @@ def arrays_in(shape: Shape) -> list[Array]:
     if isinstance(shape, Array):
         return [shape]
     return [array for element in shape for array in arrays_in(element)]
+
+
+def total_bytes(*shapes: Shape) -> int:
+    """With no padding."""
+    return sum(array.logical_bytes for array in arrays_in(shapes))

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...basics.shapes import Shape, arrays_in, parse_shape
+from ...basics.shapes import Shape, parse_shape, total_bytes
 from ...store import Row
 from .flights import HALF, Collective, Flights
 from .module import Instruction, Module
@@ -58,10 +58,6 @@ def collective_rows(module: Module, program: Program | None) -> dict[str, list[R
         for groups, number in numbers.items()
     ]
     return {"collectives": rows, "replica_groups": described}
-
-
-def _size_bytes(*shapes: Shape) -> int:
-    return sum(array.logical_bytes for array in arrays_in(shapes))
 
 
 def _part(shape: Shape, index: int) -> Shape:
@@ -157,11 +153,11 @@ class _Finder:
         size_bytes = _payload_bytes(kind, inner, operands)
         size = inner.groups and inner.groups.size
         is_sliced = (
-            size and size > 1 and _size_bytes(parse_shape(op.shape)) * size < 1.5 * size_bytes
+            size and size > 1 and total_bytes(parse_shape(op.shape)) * size < 1.5 * size_bytes
         )
         if kind == "all-reduce" and op.opcode == "fusion" and is_sliced and not is_start:
             # A TPU writes a reduce-scatter as a fusion: pad, all-reduce, keep one's own slice.
-            kind, size_bytes = "reduce-scatter", min(size_bytes, _size_bytes(*self._operands(op)))
+            kind, size_bytes = "reduce-scatter", min(size_bytes, total_bytes(*self._operands(op)))
         is_async = is_start or kind in _POINT_TO_POINT
         groups = None if kind in _POINT_TO_POINT and not size else inner.groups
         return Collective(op, kind, size_bytes or None, groups, is_async, inner)
@@ -184,7 +180,7 @@ class _Finder:
             "all-gather": self._operands(op)[:1],
             "reduce-scatter": [_part(result, 1) if is_async else result],
         }
-        if shard_bytes := _size_bytes(*shard.get(kind, ())):
+        if shard_bytes := total_bytes(*shard.get(kind, ())):
             found.group_size = round(size_bytes / shard_bytes) or None
         return [found]
 
@@ -193,8 +189,8 @@ def _payload_bytes(kind: str, instruction: Instruction, operands: list[Shape]) -
     result = parse_shape(instruction.shape)
     if kind == "all-gather":
         is_start = bool(HALF.search(instruction.opcode + instruction.name))
-        return _size_bytes(_part(result, 1) if is_start else result)
+        return total_bytes(_part(result, 1) if is_start else result)
     if kind == "recv":
-        return _size_bytes(_part(result, 0))
+        return total_bytes(_part(result, 0))
     # A ragged one's other operands are offsets, and a buffer for the result.
-    return _size_bytes(*operands[: 1 if kind == "ragged-all-to-all" else None])
+    return total_bytes(*operands[: 1 if kind == "ragged-all-to-all" else None])

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from ...basics.shapes import parse_shape
+from ...basics.shapes import parse_shape, total_bytes
 from .module import Instruction
 from .replica_groups import Groups
 
@@ -69,7 +69,7 @@ class Flights:
 def _same(item: Collective, inner: Instruction) -> bool:
     return all(
         getattr(item.inner, key) == getattr(inner, key) for key in ("opcode", "channel", "groups")
-    ) and _size_bytes(parse_shape(item.inner.shape)) == _size_bytes(parse_shape(inner.shape))
+    ) and total_bytes(parse_shape(item.inner.shape)) == total_bytes(parse_shape(inner.shape))
 
 
 def _stem(name: str) -> str:

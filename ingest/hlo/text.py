@@ -8,10 +8,7 @@ from ...basics.errors import InputError, LimitError
 from ...basics.files import CUT_OFF, read_dump
 from .instruction_text import UnclosedError, open_brackets, parse_instruction
 from .limits import Limits
-from .module import (
-    Instruction,
-    Module,
-)
+from .module import Instruction, Module
 
 MAX_TEXT_BYTES = 2 << 30
 _MAX_UNCLOSED = 1 << 16

@@ -4,9 +4,10 @@ import random
 import pytest
 from samples import FIXTURES, array, hlo, shared
 from tpuperf_gap import api
+from tpuperf_gap.ingest.hlo.instruction_text import parse_instruction
 from tpuperf_gap.ingest.hlo.proto import parse_hlo_proto
 from tpuperf_gap.ingest.hlo.rows import module_rows
-from tpuperf_gap.ingest.hlo.text import parse_instruction, parse_module
+from tpuperf_gap.ingest.hlo.text import parse_module
 
 TEXTS = [*FIXTURES.glob("*/module.hlo.txt"), *shared("compiled/*/profile/module.hlo.txt")]
 
