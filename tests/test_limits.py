@@ -14,6 +14,7 @@ from samples import array, hlo, matmul_steps, step, tensor
 from tpuperf_gap import api
 from tpuperf_gap.basics.files import read_inflated, read_settings
 from tpuperf_gap.basics.yaml_files import parse_yaml
+from tpuperf_gap.ingest import walking
 
 TILE = array(8, 128)
 INPUT = f"%p = {TILE} parameter(0)\n"
@@ -153,7 +154,10 @@ def test_under_a_cap_on_memory(tmp_path, size_mib, cause):
         ("steps.json", "[", 64),
         ("eval_result.json", '{"total_time_us": 1', 256),
         ("m.hlo.pb", "?", 2048),
+        ("h.trace.json", '{"traceEvents": [', 1024),
+        ("kernels.csv", "Start (ns),Duration (ns),GrdX,Name\n" + "0,1,1,k\n" * 9000, 1024),
     ],
+    ids=range(5),
 )
 def test_file_sizes(tmp_path, cli, name, head, limit_mib):
     (path := tmp_path / name).write_text(head)
@@ -168,6 +172,13 @@ def test_what_is_just_within_the_limits(tmp_path):
         assert api.model(matmul_steps(flops_formula=formula)).theory.flops == flops
     (path := tmp_path / "deep").write_text("a = " + "[" * 300 + "]" * 300)
     assert read_settings(path).keys() == {"a"}
+
+
+def test_files_under_one_folder(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(walking, "MAX_FILES", 2)
+    for name in "abc":
+        (tmp_path / name).touch()
+    assert_refused(cli(tmp_path), tmp_path, "more than 2 files")
 
 
 def test_decompressed_size(tmp_path):
