@@ -20,6 +20,7 @@ SANITIZED = "xplane, native"
 COUNTS = {
     SANITIZED: 1_000_000,
     "xplane, both readers": 50_000,
+    "xplane, sampler and SQL": 3_000,
     "HLO text": 20_000,
     "Mosaic body": 10_000,
     "LLO slots": 50_000,

@@ -3,7 +3,8 @@
     ./run python benchmarks/repeated_capture.py CAPTURE.xplane.pb MEGABYTES OUT.xplane.pb
 
 The mix of events, stats and metadata is the capture's. All times are moved late enough to take the
-same number of bytes, so that a copy is the last one's bytes with new times written in.
+same number of bytes, so that a copy is the last one's bytes with new times written in. Each device
+duration gets up to 127 ps of seeded noise, since a reader could profit from exact repeats.
 """
 
 import sys
@@ -30,6 +31,10 @@ class RepeatedLine:
         on_device = {
             k for k, stat in plane.stat_metadata.items() if stat.name == "device_offset_ps"
         }
+        durations = {
+            k for k, stat in plane.stat_metadata.items() if stat.name == "device_duration_ps"
+        }
+        self.noisy_places = []
         self.width, self.places, self.times = width, [], []
         self.events, later_ps = bytearray(), 1 << 7 * (width - 1)
         for event in line.events:
@@ -43,6 +48,12 @@ class RepeatedLine:
             for time_ps in times:
                 at = content.index(varint(time_ps, width), at) + width
                 self.places.append(len(self.events) + at - width)
+            for stat in (stat for stat in event.stats if stat.metadata_id in durations):
+                value = getattr(stat, stat.WhichOneof("value"))
+                written = stat.SerializeToString()
+                if value > 127:
+                    end = content.rindex(written) + len(written)
+                    self.noisy_places.append(len(self.events) + end - (value.bit_length() + 6) // 7)
             self.times += times
             self.events += content
         self.count = len(line.events)
@@ -62,6 +73,10 @@ class RepeatedLine:
                 block[:, np.array(self.places) + n] = (times >> 7 * n) & 0x7F | 0x80 * (
                     n < self.width - 1
                 )
+            noise = np.random.default_rng(first).integers(
+                128, 256, (len(numbers), len(self.noisy_places))
+            )
+            block[:, self.noisy_places] = noise
             file.write(block.tobytes())
 
 

@@ -7,6 +7,7 @@ import sys
 
 _ALLOCATIONS_PER_COLLECTION = 1_000_000
 """At the default of 700, collecting takes a tenth of a short run and frees next to nothing."""
+_M_ARENA_MAX = -8
 _SWITCH_INTERVAL_S = 0.0002
 """A reading thread waits this long for the GIL after each statement, while modules load."""
 
@@ -27,11 +28,24 @@ def prepare_process(arguments: list[str]) -> None:
         sys.meta_path.insert(0, _WithoutArrowsExtras())
     # Arrow's own allocator reserves a gigabyte at once, which a cap on memory counts as used.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    _share_one_heap_under_a_cap()
     # Looking for them reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
+
+
+def _share_one_heap_under_a_cap() -> None:
+    """glibc reserves 64 MB or more for each thread's heap, which `ulimit -v` counts as used."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            import ctypes
+
+            if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+                mallopt(_M_ARENA_MAX, 1)
 
 
 def load_the_report() -> None:

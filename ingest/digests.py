@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .workers import Workers
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 18
 
 
 def file_digest(path: Path, check: Callable[[], None]) -> bytes:

@@ -1,6 +1,5 @@
 """Threads for reading, which all stop at once when one fails or the user presses Ctrl-C."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
@@ -10,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import duckdb
 
-from ..store import scratch_connection
+from ..store import scratch_connection, usable_cores
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -18,10 +17,6 @@ MAX_THREADS = 8
 """They share a fixed amount of memory, so more would only make each one's pieces too small."""
 _STOP_WAIT_S = 0.4
 """After Ctrl-C. A thread that is deep in a parser is then left to end by itself."""
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Workers:

@@ -1,6 +1,6 @@
 """The DuckDB store: one schema for every run, in memory or in a file."""
 
-from .connection import scratch_connection, spilling, with_room
+from .connection import scratch_connection, spilling, usable_cores, with_room
 from .database import EVENT_TABLES, Row, Store
 from .files import WAIT_S, is_store_file
 from .migration import FORMAT_VERSION
@@ -24,5 +24,6 @@ __all__ = [
     "scratch_connection",
     "spill",
     "spilling",
+    "usable_cores",
     "with_room",
 ]

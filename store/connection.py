@@ -1,5 +1,6 @@
 """DuckDB connections that install nothing, and spill to TMPDIR and not beside the user's files."""
 
+import os
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
@@ -15,13 +16,21 @@ _OLDEST_READER = "v1.2.0"
 """By default DuckDB writes files that only its own major version can open."""
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def connect(
     target: str, *, read_only: bool = False, new: bool = False
 ) -> duckdb.DuckDBPyConnection:
     settings: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
+        # Each thread reserves memory, and DuckDB would start five for each of a server's cores.
+        "threads": min(usable_cores(), _MEMORY_BYTES // _MEMORY_BYTES_PER_THREAD),
     }
+    if not duckdb.__version__.startswith("1."):
+        settings["async_threads"] = 1
     if target == ":memory:" or read_only:
         settings["temp_directory"] = ""  # the default is .tmp in the working directory
     if new:
@@ -46,7 +55,7 @@ def spilling(
         quoted = folder.replace("'", "''")
         connection.execute(
             f"SET temp_directory = '{quoted}'; SET memory_limit = '{memory_bytes}B';"
-            f" SET threads = {threads}"
+            f" SET threads = {threads}; SET preserve_insertion_order = false"
         )
         yield
 
@@ -64,4 +73,5 @@ def with_room(connection: duckdb.DuckDBPyConnection, work: Callable[[], Done]) -
 
 
 def lift_bound(connection: duckdb.DuckDBPyConnection) -> None:
-    connection.execute("RESET memory_limit; RESET threads")
+    connection.execute("RESET memory_limit; RESET preserve_insertion_order")
+    connection.execute(f"SET threads = {usable_cores()}")

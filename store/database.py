@@ -1,6 +1,5 @@
 """Opening, writing and querying a store."""
 
-import os
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,7 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from ..basics.errors import InputError
-from .connection import connect, lift_bound, spilling, with_room
+from .connection import connect, lift_bound, spilling, usable_cores, with_room
 from .files import WAIT_S, StoreFile
 from .migration import is_current, migrate, view_as_current
 from .query import QueryResult, run_query
@@ -29,6 +28,8 @@ _PER_EVENT_TABLES = ("raw_step_ops", "allocator_events", "launches")
 """Made from the events, and as large."""
 _OF_THE_FILE = (duckdb.OperationalError, duckdb.FatalException, duckdb.ConnectionException)
 _READS_CATALOG = re.compile(r"duckdb_|information_schema|pg_|pragma|describe|show", re.I)
+_STORES_AT_ONCE = 2
+"""One in memory, and the file that keeps its run."""
 _AMONG = "WHERE run_id IN (SELECT unnest(?::VARCHAR[]))"
 
 
@@ -189,7 +190,9 @@ class Store:
     def _bound_memory(self) -> None:
         if not self._spilling:
             self._spilling = ExitStack()
-            self._spilling.enter_context(spilling(self._connection, os.cpu_count() or 1))
+            self._spilling.enter_context(
+                spilling(self._connection, usable_cores(), _STORES_AT_ONCE)
+            )
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         """For the product's own SQL, over the `_stored` schema."""

@@ -10,12 +10,14 @@ import random
 import re
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import duckdb
 from random_planes import random_plane
 from samples import FIXTURES
-from timeline_rows import content, read_tuned
+from timeline_rows import content, read_tuned, reduced_by_sql, reduced_by_the_main_job
 from tpuperf_gap.basics.errors import InputError
 from tpuperf_gap.basics.expressions import Expression
 from tpuperf_gap.ingest.hlo.collectives import collective_rows
@@ -122,6 +124,13 @@ def both_readers(data):
     assert content(read_tuned(data)) == content(read_with_protobuf(saved(data)))
 
 
+def sampler_and_sql(data):
+    path = saved(data)
+    ours = reduced_by_the_main_job(path)
+    with suppress(duckdb.OutOfRangeException):  # in a line that the main job does not read
+        assert ours == reduced_by_sql(path)
+
+
 def small_tpus():
     for seed in range(8):
         plane = random_plane(random.Random(seed), "/device:TPU:0", executions=2)
@@ -161,6 +170,7 @@ FORMULAS = [b"2*M*N*K", b"math.ceil(M/128)*log2(N)**2 % 7", b"a > 1 and not max(
 TARGETS = {
     "xplane, native": (native, lambda: (*small_xplanes(), *small_tpus()), BINARY),
     "xplane, both readers": (both_readers, small_xplanes, BINARY),
+    "xplane, sampler and SQL": (sampler_and_sql, small_tpus, BINARY),
     "HLO text": (
         hlo_text,
         lambda: (p.read_bytes() for p in sorted(FIXTURES.glob("[cs]*/*.hlo.txt"))),

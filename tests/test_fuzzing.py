@@ -2,6 +2,7 @@ import pytest
 from fuzzing import TARGETS, fuzz
 
 COUNTS = {"xplane, native": 5000, "formula": 2000, "HLO text": 150, "Mosaic body": 100}
+COUNTS["xplane, sampler and SQL"] = 20
 
 
 @pytest.mark.parametrize("name", TARGETS)

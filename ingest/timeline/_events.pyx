@@ -33,7 +33,7 @@ cdef inline int64_t clamp(int64_t value, int64_t low) noexcept nogil:
     return low if value < low else TIME_LIMIT if value > TIME_LIMIT else value
 
 
-cdef int outer_first(const void* left, const void* right) noexcept nogil:
+cdef inline int outer_first(const void* left, const void* right) noexcept nogil:
     cdef const Interval* a = <const Interval*>left
     cdef const Interval* b = <const Interval*>right
     if a.start != b.start:
@@ -43,13 +43,22 @@ cdef int outer_first(const void* left, const void* right) noexcept nogil:
     return -1 if a.row < b.row else 1
 
 
-cdef void sort_intervals(Buffer records, size_t record_bytes) noexcept nogil:
-    """Records that begin with an Interval."""
-    cdef size_t at, count = records.size // record_bytes
+cdef inline void sort_intervals(Buffer records, size_t record_bytes) noexcept nogil:
+    """Records that begin with an Interval, and are no larger than an Event. Most are in order."""
+    cdef size_t at, count = records.size // record_bytes, swaps_left = count
+    cdef uint8_t* record
+    cdef Event spare
     for at in range(1, count):
-        if outer_first(records.data + (at - 1) * record_bytes, records.data + at * record_bytes) > 0:
-            qsort(records.data, count, record_bytes, outer_first)
-            return
+        record = records.data + at * record_bytes
+        while record > records.data and outer_first(record - record_bytes, record) > 0:
+            if not swaps_left:
+                qsort(records.data, count, record_bytes, outer_first)
+                return
+            memcpy(&spare, record, record_bytes)
+            memcpy(record, record - record_bytes, record_bytes)
+            record -= record_bytes
+            memcpy(record, &spare, record_bytes)
+            swaps_left -= 1
 
 
 cdef void drop_first(Buffer records, size_t size) noexcept nogil:

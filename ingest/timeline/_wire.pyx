@@ -117,6 +117,36 @@ def bytes_before(const uint8_t[::1] content, uint64_t number):
     return reached - whole.start
 
 
+def split_piece(const uint8_t[::1] piece, uint64_t number, uint64_t left_bytes):
+    """The fields other than messages of this number, where those lie, and how far it came.
+
+    The last message may reach beyond the piece, as far as `left_bytes` from its start.
+    """
+    cdef Span whole = span_of(piece), rest = whole, ahead
+    cdef Buffer others = Buffer()
+    cdef Field field
+    cdef uint64_t tag, size, body
+    found = []
+    while True:
+        ahead = rest
+        if read_varint(&ahead, &tag) and tag == number << 3 | DELIMITED:
+            if not read_varint(&ahead, &size):
+                break
+            body = ahead.start - whole.start
+            if body > left_bytes or size > left_bytes - body:
+                break
+            found.append((body, body + size))
+            if size > <uint64_t>(ahead.end - ahead.start):
+                return others, found, body + size
+            rest.start = ahead.start + size
+        else:
+            ahead = rest
+            if not whole_field(&rest, &field):
+                break
+            others.extend(ahead.start, rest.start - ahead.start)
+    return others, found, rest.start - whole.start
+
+
 def name_and_time(const uint8_t[::1] fields):
     """Of a line: its name and its timestamp_ns. A plane keeps its name in the same field."""
     cdef Span rest = span_of(fields)

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ._decoder import Buffer, Metadata, StatColumns, Strings
-from .tables import SCHEMAS, inflate
+from .tables import SCHEMAS, Inflater
 
 # XStat's field numbers.
 _DOUBLE, _UINT, _INT, _TEXT, _BYTES, _REF, _COMPRESSED = range(2, 9)
@@ -81,7 +81,7 @@ def stats_table(stats: StatColumns) -> pa.Table:
     text = texts(stats.text, of_kind(_TEXT))
     compressed = _blobs(stats.blob, pa.large_binary(), of_kind(_COMPRESSED))
     if compressed.null_count < len(compressed):
-        inflated = [inflate(blob) for blob in compressed.drop_null().to_pylist()]
+        inflated = list(map(Inflater().text, compressed.drop_null().to_pylist()))
         text = _replaced(text, compressed.is_valid(), inflated)
     arrays = [
         numbers(stats.owner),

@@ -5,8 +5,8 @@ CREATE TABLE batches AS
 SELECT b.*, p.device, x.program, x.counted,
     min(b.label) OVER (PARTITION BY p.device, x.program, l.program_id, l.name, l.module, l.kernel) AS first_label
 FROM (
-    SELECT plane, execution, label, sum(occurrences * samples) AS occurrences, sum(total_ps) AS total_ps,
-        sum(self_ps * samples) AS self_ps, min(start_ps) AS start_ps
+    SELECT plane, execution, label, sum(samples) AS samples, sum(occurrences * samples) AS occurrences,
+        sum(total_ps) AS total_ps, sum(self_ps * samples) AS self_ps, min(start_ps) AS start_ps
     FROM op_samples GROUP BY ALL
 ) b JOIN labels l USING (label) JOIN device_facts p USING (plane) LEFT JOIN numbered_executions x USING (execution);
 
@@ -16,24 +16,27 @@ greatest(least(through, rank + 1) - greatest(through - samples, rank), 0);
 
 -- An op in a branch that is taken half the time costs half its median.
 CREATE TABLE typical AS
-WITH counted AS NOT MATERIALIZED (
-    SELECT b.program, b.first_label, s.self_ps, s.occurrences, s.samples
-    FROM op_samples s JOIN batches b USING (execution, label) WHERE b.counted
+WITH counted AS (
+    SELECT execution, label, program, first_label, min(rowid) OVER op AS op_number, sum(samples) OVER op - 1 AS last
+    FROM batches WHERE counted WINDOW op AS (PARTITION BY program, first_label)
+), placed AS NOT MATERIALIZED (
+    FROM op_samples JOIN counted USING (execution, label)
 ), ranked AS (
-    SELECT *, sum(samples) OVER (figure ORDER BY value ROWS UNBOUNDED PRECEDING) AS through,
-        sum(samples) OVER (figure ORDER BY value ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) - 1 AS last
+    SELECT *, sum(samples) OVER (PARTITION BY figure ORDER BY value ROWS UNBOUNDED PRECEDING) AS through
     FROM (
-        SELECT program, first_label, true AS is_time, self_ps AS value, samples FROM counted
+        SELECT 2 * op_number AS figure, last, self_ps AS value, samples FROM placed
         UNION ALL
-        SELECT program, first_label, false, occurrences, sum(samples) FROM counted GROUP BY ALL
+        SELECT 2 * op_number + 1, last, occurrences, sum(samples) FROM placed GROUP BY ALL
     )
-    WINDOW figure AS (PARTITION BY program, first_label, is_time)
+), figures AS (
+    SELECT figure // 2 AS op_number, figure % 2 = 0 AS is_time,
+        sum(value * weight_at(last / 2, through, samples) * (last + 1)) AS total,
+        sum(value * (weight_at(last * 0.75, through, samples) - weight_at(last / 4, through, samples))) AS spread
+    FROM ranked GROUP BY figure
 )
-SELECT program, first_label,
-    sum(value * weight_at(last / 2, through, samples) * (last + 1)) FILTER (is_time) AS counted_ps,
-    sum(value * weight_at(last / 2, through, samples) * (last + 1)) FILTER (NOT is_time) AS counted_occurrences,
-    sum(value * (weight_at(last * 0.75, through, samples) - weight_at(last / 4, through, samples))) FILTER (is_time) AS spread_ps
-FROM ranked GROUP BY ALL;
+SELECT b.program, b.first_label, any_value(f.total) FILTER (f.is_time) AS counted_ps,
+    any_value(f.total) FILTER (NOT f.is_time) AS counted_occurrences, any_value(f.spread) FILTER (f.is_time) AS spread_ps
+FROM figures f JOIN batches b ON b.rowid = f.op_number GROUP BY ALL;
 
 CREATE TABLE ops AS
 WITH totals AS (

@@ -35,29 +35,35 @@ FROM timed e JOIN type_names t USING (event_type)
 WHERE e.line_name = 'XLA Ops' AND e.platform = 'tpu' AND e.has_modules = with_modules;
 
 -- With no `XLA Modules` line, an execution begins each time a program's first op comes round.
-CREATE TABLE inferred_events AS
-WITH unplaced AS (
-    SELECT e.*, coalesce(l.program_id, '') AS program_id, l.module,
-        first_value(e.label) OVER by_time = e.label AS is_first
-    FROM (
-        FROM tpu_op_events(false)
-        UNION ALL
-        SELECT e.plane, l.label, e.start_ps, e.aligned_length_ps, e.length_ps, e.self_ps, e.occurrences, NULL, e.event
-        FROM kernel_events e JOIN kernel_labels l USING (program_id, op, event_type)
-        WHERE e.module IS NOT DISTINCT FROM l.module
-    ) e JOIN labels l USING (label)
-    WINDOW by_time AS (PARTITION BY e.plane, l.program_id ORDER BY e.start_ps, e.length_ps DESC)
-), numbered AS (
-    SELECT *, count(*) FILTER (is_first) OVER (PARTITION BY plane, program_id ORDER BY start_ps) AS turn
-    FROM unplaced
+CREATE VIEW unplaced_events AS
+WITH programs AS (
+    SELECT label, min(label) OVER (PARTITION BY program_id) AS program FROM labels
 )
-SELECT *, -dense_rank() OVER (ORDER BY plane, program_id, turn) AS execution FROM numbered;
+SELECT e.*, p.program
+FROM (
+    FROM tpu_op_events(false)
+    UNION ALL
+    SELECT e.plane, l.label, e.start_ps, e.aligned_length_ps, e.length_ps, e.self_ps, e.occurrences, NULL, e.event
+    FROM kernel_events e JOIN kernel_labels l USING (program_id, op, event_type)
+    WHERE e.module IS NOT DISTINCT FROM l.module
+) e JOIN programs p USING (label);
+
+CREATE TABLE turns AS
+WITH firsts AS (
+    SELECT plane, program, arg_min(label, (start_ps, -length_ps, event)) AS label FROM unplaced_events GROUP BY ALL
+)
+SELECT plane, program, label, start_ps, -1 - min(event) AS execution
+FROM unplaced_events JOIN firsts USING (plane, program, label) GROUP BY plane, program, label, start_ps;
+
+CREATE TABLE inferred_events AS
+SELECT e.* EXCLUDE (program), t.execution
+FROM unplaced_events e ASOF JOIN turns t ON t.plane = e.plane AND t.program = e.program AND e.start_ps >= t.start_ps;
 
 CREATE VIEW op_events AS
 SELECT e.*, if(e.start_ps <= m.end_ps, m.execution, NULL) AS execution
 FROM tpu_op_events(true) e ASOF LEFT JOIN module_events m ON m.plane = e.plane AND e.start_ps >= m.start_ps
 UNION ALL BY NAME
-SELECT * EXCLUDE (program_id, module, is_first, turn) FROM inferred_events;
+FROM inferred_events;
 
 CREATE TABLE sums AS
 SELECT plane, execution, label, sum(occurrences::DOUBLE) AS occurrences,
@@ -65,17 +71,18 @@ SELECT plane, execution, label, sum(occurrences::DOUBLE) AS occurrences,
 FROM op_events GROUP BY ALL;
 
 CREATE TABLE inferred_executions AS
-SELECT *, min(execution) OVER (PARTITION BY plane, program_id) AS kind
-FROM (
-    SELECT plane, execution, program_id, any_value(module) AS module, min(start_ps) AS start_ps,
-        max(start_ps + length_ps) AS end_ps
-    FROM inferred_events GROUP BY plane, execution, program_id
-);
+WITH spans AS (
+    SELECT execution, max(start_ps + length_ps) AS end_ps FROM inferred_events GROUP BY execution
+), kinds AS (
+    SELECT plane, program, max(execution) AS kind FROM turns GROUP BY ALL
+)
+FROM turns JOIN spans USING (execution) JOIN kinds USING (plane, program);
 
 INSERT INTO execution_kinds
 FROM module_kinds SEMI JOIN module_events USING (kind)
 UNION ALL
-SELECT kind, plane, program_id, module, true FROM inferred_executions WHERE kind = execution;
+SELECT x.kind, x.plane, coalesce(l.program_id, ''), l.module, true
+FROM inferred_executions x JOIN labels l USING (label) WHERE x.kind = x.execution;
 
 CREATE TABLE busy_executions AS
 WITH busy AS (

@@ -56,5 +56,4 @@ class Scratch:
 def scratch_database(workers: Workers, files: int = 1) -> Generator[Scratch]:
     """`files` are reduced at once, and share the memory."""
     with workers.connection() as connection, spilling(connection, workers.count, files):
-        connection.execute("SET preserve_insertion_order = false")
         yield Scratch(connection)

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from ...store import Table
 
-MAX_INFLATED_STAT_BYTES = 64 << 20
+MAX_INFLATED_BYTES = 256 << 20
+"""Of the compressed stats that are held at once."""
 
 _ROW, _TEXT = pa.int64(), pa.large_string()
 _STATS = pa.schema(
@@ -75,13 +76,18 @@ class Timeline:
     cut_short: bool = False
 
 
-def inflate(compressed: bytes) -> str:
-    """The text of a gzip-compressed stat. Raises ValueError."""
-    inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)
-    try:
-        text = inflater.decompress(compressed, MAX_INFLATED_STAT_BYTES)
-    except zlib.error as error:
-        raise ValueError(f"a compressed stat is damaged ({error})") from None
-    if inflater.unconsumed_tail:
-        raise ValueError(f"a stat inflates past the limit of {MAX_INFLATED_STAT_BYTES >> 20} MiB")
-    return text.decode(errors="replace")
+class Inflater:
+    def __init__(self) -> None:
+        self._left_bytes = MAX_INFLATED_BYTES
+
+    def text(self, compressed: bytes) -> str:
+        """Of a gzip-compressed stat. Raises ValueError."""
+        inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)
+        try:
+            text = inflater.decompress(compressed, self._left_bytes + 1)
+        except zlib.error as error:
+            raise ValueError(f"a compressed stat is damaged ({error})") from None
+        self._left_bytes -= len(text)
+        if self._left_bytes < 0:
+            raise ValueError(f"its stats inflate past the limit of {MAX_INFLATED_BYTES >> 20} MiB")
+        return text.decode(errors="replace")

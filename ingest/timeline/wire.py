@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from threading import Lock
 from typing import IO
 
-from ._decoder import bytes_before
+from ._decoder import bytes_before, split_piece
 
 Extent = tuple[int, int]
 """From one byte of the file up to another."""
 
-_SKIP_BYTES = 1 << 10
+_HEAD_BYTES = 1 << 10
+_SKIP_BYTES = 1 << 15
 _PIECE_BYTES = 1 << 18
 _DELIMITED, _MAX_VARINT_BYTES = 2, 10
 
@@ -33,8 +34,8 @@ class WireFile:
             )
         return content
 
-    def _message_at(self, start: int, end: int) -> tuple[int, Extent]:
-        """The number and the body of the message field that starts here."""
+    def _message_at(self, start: int, end: int) -> Extent:
+        """The body of the message field that starts here."""
         head, at = self.read(start, min(start + 2 * _MAX_VARINT_BYTES, end)), 0
         numbers: list[int] = []
         for _ in range(2):
@@ -52,29 +53,25 @@ class WireFile:
             raise ValueError(f"a field is malformed at byte {start:,}")
         if start + at + size > end:
             raise ValueError(f"a field runs past the end at byte {start + at:,}")
-        return tag >> 3, (start + at, start + at + size)
+        return start + at, start + at + size
 
     def split(self, extent: Extent, number: int) -> tuple[bytes, list[Extent]]:
         """A message without its fields of this number, and where each of those lies."""
         (at, end), others, found = extent, list[bytes](), list[Extent]()
-        size_bytes = _SKIP_BYTES
         while at < end:
-            piece = self.read(at, min(at + size_bytes, end))
-            if passed := bytes_before(piece, number):
-                others.append(piece[:passed])
-                at, size_bytes = at + passed, min(2 * size_bytes, _PIECE_BYTES)
-                continue
-            its_number, body = self._message_at(at, end)
-            if its_number == number:
-                found.append(body)
-            else:
-                others.append(self.read(at, body[1]))
-            at, size_bytes = body[1], _SKIP_BYTES
+            piece = self.read(at, min(at + _SKIP_BYTES, end))
+            fields, places, passed = split_piece(piece, number, end - at)
+            others.append(bytes(fields))
+            found += [(at + start, at + stop) for start, stop in places]
+            if not passed:
+                passed = self._message_at(at, end)[1] - at
+                others.append(self.read(at, at + passed))
+            at += passed
         return b"".join(others), found
 
     def head(self, extent: Extent, number: int) -> bytes:
         """The first few fields of a message, up to the first of this number."""
-        piece = self.read(extent[0], min(extent[0] + _SKIP_BYTES, extent[1]))
+        piece = self.read(extent[0], min(extent[0] + _HEAD_BYTES, extent[1]))
         return piece[: bytes_before(piece, number)]
 
     def feed(self, extent: Extent, reader: Callable[[bytes], int]) -> Iterator[Extent]:
@@ -86,7 +83,7 @@ class WireFile:
                 passed = reader(piece)
             except ValueError as error:
                 raise ValueError(f"{error} after byte {at:,}") from None
-            passed = passed or reader(self.read(at, self._message_at(at, end)[1][1]))
+            passed = passed or reader(self.read(at, self._message_at(at, end)[1]))
             if not passed:
                 raise ValueError(f"a field is malformed at byte {at:,}")
             yield at, at + passed

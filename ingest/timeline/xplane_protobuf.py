@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from ...protos.xplane_pb2 import XPlane, XSpace, XStat
 from .builder import Event, Stat, TimelineBuilder
-from .tables import Timeline, inflate
+from .tables import Inflater, Timeline
 
 _COLUMNS = {
     "double_value": "double_value",
@@ -30,16 +30,16 @@ def read_with_protobuf(path: Path, wanted_event_stats: Collection[str] | None = 
         space = XSpace.FromString(path.read_bytes())
     except DecodeError:
         raise ValueError("it does not parse") from None
-    builder = TimelineBuilder(wanted_event_stats)
+    builder, inflater = TimelineBuilder(wanted_event_stats), Inflater()
     has_accelerator = any(p.name.startswith(("/device:TPU", "/device:GPU")) for p in space.planes)
     for plane in space.planes:
         if wanted_event_stats is not None and has_accelerator and plane.name.startswith("/host:"):
             plane.ClearField("lines")
-        _add_plane(builder, plane)
+        _add_plane(builder, plane, inflater)
     return Timeline(builder.tables(), list(space.hostnames), [*space.errors, *space.warnings])
 
 
-def _add_plane(builder: TimelineBuilder, plane: XPlane) -> None:
+def _add_plane(builder: TimelineBuilder, plane: XPlane, inflater: Inflater) -> None:
     plane_row = builder.add("planes", plane.id, plane.name)
     stat_types = {
         key: builder.add("stat_types", plane_row, key, metadata.name)
@@ -81,6 +81,6 @@ def _value(stat: XStat, stat_types: dict[int, int]) -> tuple[str | None, object]
             key = stat.ref_value - (1 << 64) if stat.ref_value >> 63 else stat.ref_value
             return "ref_stat_type", stat_types.get(key)
         case "compressed_str_value":
-            return "text_value", inflate(stat.compressed_str_value)
+            return "text_value", inflater.text(stat.compressed_str_value)
         case field:
             return _COLUMNS[field], getattr(stat, field)
