@@ -174,9 +174,11 @@ class Store:
             return
         if not isinstance(rows, Table):
             names = dict.fromkeys(name for row in rows for name in row)
-            rows = pa.Table.from_pydict(
-                {name: [_storable(row.get(name)) for row in rows] for name in names}
-            )
+            columns = {name: [row.get(name) for row in rows] for name in names}
+            try:
+                rows = pa.Table.from_pydict(columns)
+            except UnicodeEncodeError:
+                rows = pa.Table.from_pydict(_storable(columns))
         if isinstance(rows, Spilled):
             self._bound_memory()
         expose(self._connection, "incoming", rows)

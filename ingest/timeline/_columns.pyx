@@ -134,7 +134,7 @@ cdef class Tally:
     def __dealloc__(self):
         free(self.slots)
 
-    def __len__(self):
+    cdef inline size_t count(self) noexcept nogil:
         return self.rows.size // sizeof(Sums)
 
     def take(self):
@@ -151,7 +151,7 @@ cdef class Tally:
             return out_of_memory()
         free(self.slots)
         self.slots, self.mask = slots, size - 1
-        for row in range(self.rows.size // sizeof(Sums)):
+        for row in range(self.count()):
             self.slot((<Sums*>self.rows.data)[row].key)[0] = row + 1
         return 0
 
@@ -167,7 +167,7 @@ cdef class Tally:
         return self.slots + at
 
     cdef inline int add(self, const Sums* more) except -1 nogil:
-        """1 if the key is new."""
+        """Returns the key's row."""
         cdef int32_t* slot = self.slot(more.key)
         cdef Sums* row
         cdef int part
@@ -176,9 +176,51 @@ cdef class Tally:
             for part in range(3):
                 row.sums[part] += more.sums[part]
             row.least = min(row.least, more.least)
-            return 0
+            return slot[0] - 1
         self.rows.extend(more, sizeof(Sums))
-        slot[0] = self.rows.size // sizeof(Sums)
+        slot[0] = self.count()
         if <uint64_t>slot[0] > self.mask // 2:
             self.reindex(2 * (self.mask + 1))
-        return 1
+        return self.count() - 1
+
+
+ctypedef struct Entry:
+    int64_t row
+    double value
+
+
+@cython.final
+cdef class Lists:
+    """A list of doubles for each row of a Tally."""
+
+    cdef Buffer entries
+
+    def __cinit__(self):
+        self.entries = Buffer()
+
+    def __len__(self):
+        return self.entries.size // sizeof(Entry)
+
+    cdef inline int add(self, int64_t row, double value) except -1 nogil:
+        cdef Entry entry = Entry(row, value)
+        return self.entries.extend(&entry, sizeof(Entry))
+
+    cdef tuple take(self, size_t rows):
+        """Arrow's offsets and values. It is then empty."""
+        cdef Buffer offsets = Buffer(), values = Buffer()
+        cdef Entry* entries = <Entry*>self.entries.data
+        cdef size_t at, count = len(self)
+        cdef int64_t* places
+        offsets.reserve(8 * (rows + 2))
+        values.reserve(8 * count)
+        with nogil:
+            places = <int64_t*>memset(offsets.data, 0, 8 * (rows + 2))
+            for at in range(count):
+                places[entries[at].row + 2] += 1
+            for at in range(1, rows + 1):
+                places[at + 1] += places[at]
+            for at in range(count):  # each row's start moves up to its end: the next one's start
+                (<double*>values.data)[places[entries[at].row + 1]] = entries[at].value
+                places[entries[at].row + 1] += 1
+        offsets.size, values.size, self.entries.size = 8 * (rows + 1), 8 * count, 0
+        return offsets, values

@@ -53,12 +53,6 @@ cdef inline int64_t latest_by(
     return low - 1
 
 
-cdef inline int64_t bits_of(double value) noexcept nogil:
-    cdef int64_t bits
-    memcpy(&bits, &value, 8)
-    return bits
-
-
 cdef inline double number_of(Stat* stat) noexcept nogil:
     cdef double value
     if stat.kind != DOUBLE:
@@ -75,7 +69,9 @@ cdef class Sampler:
     many bytes it has read. All raise ValueError and Disorder.
     """
 
-    cdef readonly Tally samples  # (batch, label, self time, occurrences): count, total, -, start
+    cdef Tally batches  # (batch, label, -, -): occurrences, total time, self time, start
+    cdef readonly Lists each_self_time
+    cdef Lists odd_occurrences
     cdef readonly Tally counters  # (batch, label, kind, stat type): sum, weighted sum, covered
     cdef readonly Tally costs  # (kind, stat type, -, -): sum, count
     cdef readonly StatColumns texts  # what else ops' events say of their kind, once each
@@ -96,7 +92,8 @@ cdef class Sampler:
         """`kinds` has (row, label, use) of event types. Executions get ids from `first_id` up."""
         cdef Kind blank = Kind(NONE, 0, NONE, NONE, NONE, 0, 0, 0, 0)
         self.plane, self.has_counters, self.held_back = plane, has_counters, max(held_back, 1)
-        self.samples, self.counters, self.known_texts = Tally(), Tally(), Tally()
+        self.batches, self.counters, self.known_texts = Tally(), Tally(), Tally()
+        self.each_self_time, self.odd_occurrences = Lists(), Lists()
         self.kinds, self.executions, self.running = Buffer(), Buffer(), Buffer()
         self.costs, self.texts, self.kept, self.nest = Tally(), StatColumns(), Buffer(), Nest()
         self.window_start = self.window_end = -EVER
@@ -211,7 +208,7 @@ cdef class Sampler:
     cdef inline int note_facts(self, int64_t type_row) except -1 nogil:
         cdef Sums fact
         cdef Stat* stat
-        cdef size_t at, byte
+        cdef size_t at, byte, known
         cdef uint64_t digest
         for at in range(self.kept.size // sizeof(Stat)):
             stat = <Stat*>self.kept.data + at
@@ -226,7 +223,8 @@ cdef class Sampler:
                 for byte in range(0 if stat.kind == REF else stat.payload.end - stat.payload.start):
                     digest = (digest ^ stat.payload.start[byte]) * 0x100000001B3ULL + 1
                 fact.key[2], fact.key[3] = stat.kind, digest
-                if self.known_texts.add(&fact):
+                known = self.known_texts.count()
+                if <size_t>self.known_texts.add(&fact) == known:
                     self.texts.add(type_row, stat)
         return 0
 
@@ -277,10 +275,21 @@ cdef class Sampler:
         int64_t start,
     ) except -1 nogil:
         cdef Sums sample
-        sample.key[0], sample.key[1] = batch, label
-        sample.key[2], sample.key[3] = bits_of(self_time), bits_of(occurrences)
-        sample.sums[0], sample.sums[1], sample.sums[2], sample.least = 1, total, 0, start
-        return self.samples.add(&sample)
+        cdef int row
+        sample.key[0], sample.key[1], sample.key[2], sample.key[3] = batch, label, 0, 0
+        sample.sums[0], sample.sums[1], sample.sums[2] = occurrences, total, self_time
+        sample.least = start
+        row = self.batches.add(&sample)
+        if batch != NONE:
+            self.each_self_time.add(row, self_time)
+            if occurrences != 1:
+                self.odd_occurrences.add(row, occurrences)
+        return 0
+
+    def take_batches(self):
+        """Their columns, and their lists of self times and of occurrences other than one."""
+        rows = self.batches.count()
+        return self.batches.take(), self.each_self_time.take(rows), self.odd_occurrences.take(rows)
 
     def take_executions(self, size_t first, size_t count):
         """Some, as the columns of Execution."""

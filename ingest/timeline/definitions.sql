@@ -38,11 +38,11 @@ CREATE TABLE found_executions (
     execution BIGINT, kind BIGINT, start_ps BIGINT, end_ps BIGINT, length_ps BIGINT, busy_ps DOUBLE
 );
 
--- A sample is an op's self time and occurrences in one execution. A row stands for equal samples in
--- a batch of executions that are all counted or all not, and `execution` is one of those.
-CREATE TABLE op_samples (
-    plane BIGINT, execution BIGINT, label BIGINT, self_ps DOUBLE, occurrences DOUBLE, samples DOUBLE,
-    total_ps DOUBLE, start_ps BIGINT
+-- A sample is an op's self time and occurrences in one execution. A row has an op's samples, and
+-- their sums, in a batch of executions that are all counted or all not. `execution` is one of those.
+CREATE TABLE op_batches (
+    plane BIGINT, execution BIGINT, label BIGINT, occurrences DOUBLE, total_ps DOUBLE, self_ps DOUBLE,
+    start_ps BIGINT, each_self_ps DOUBLE[], occurrences_other_than_one DOUBLE[]
 );
 
 CREATE TABLE counter_samples (

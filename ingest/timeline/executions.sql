@@ -30,3 +30,20 @@ CREATE TABLE programs AS
 SELECT program, k.device, k.program_id, k.module, x.counted
 FROM (SELECT program, nullif(count(*) FILTER (counted), 0) AS counted FROM numbered_executions GROUP BY program) x
 JOIN (FROM kinds WHERE kind = program) k USING (program);
+
+-- Slices and planes number the same op differently. An op's first batch stands for all.
+CREATE TABLE batches AS
+SELECT s.rowid AS batch, s.* EXCLUDE (each_self_ps, occurrences_other_than_one), p.device, x.program, x.counted,
+    min(s.rowid) OVER (PARTITION BY p.device, x.program, l.program_id, l.name, l.module, l.kernel) AS first_batch
+FROM op_batches s JOIN labels l USING (label) JOIN device_facts p USING (plane)
+LEFT JOIN numbered_executions x USING (execution);
+
+-- Quantiles hold all their samples in memory, so a large table is taken in parts.
+-- An op in a branch that is taken half the time costs half its median.
+CREATE MACRO typical_part(parts, part) AS TABLE
+SELECT first_batch, count(*) AS samples, median(coalesce(occurrences, 1)) * samples AS counted_occurrences,
+    quantile_cont(self_ps, [0.25, 0.5, 0.75]) AS quartiles_ps
+FROM (
+    SELECT b.first_batch, unnest(s.each_self_ps) AS self_ps, unnest(s.occurrences_other_than_one) AS occurrences
+    FROM op_batches s JOIN batches b ON b.batch = s.rowid WHERE b.counted AND hash(b.first_batch) % parts = part
+) GROUP BY first_batch;

@@ -5,6 +5,6 @@ SELECT execution, kind, start_ps, end_ps, length_ps, if(busy_ps < 0, NULL, busy_
 
 INSERT INTO execution_kinds FROM module_kinds WHERE kind IN (SELECT DISTINCT kind FROM sampled_executions);
 
-INSERT INTO op_samples
-SELECT t.plane, nullif(s.batch, -1), s.label, s.self_ps, s.occurrences, s.samples, s.total_ps, s.start_ps
+INSERT INTO op_batches BY NAME
+SELECT t.plane, nullif(s.batch, -1) AS execution, s.* EXCLUDE (batch)
 FROM sampled_ops s JOIN type_names t ON t.event_type = s.label;

@@ -97,7 +97,7 @@ SELECT f.*, b.busy_ps FROM found f LEFT JOIN busy b USING (execution);
 INSERT INTO found_executions FROM busy_executions;
 
 -- Only a program's first and last executions may go uncounted. Those between form one batch.
-INSERT INTO op_samples
+INSERT INTO op_batches
 WITH batches AS (
     SELECT execution, if(at_an_end, execution, min(execution) OVER (PARTITION BY kind, at_an_end)) AS batch
     FROM (
@@ -105,7 +105,8 @@ WITH batches AS (
         FROM busy_executions WHERE busy_ps IS NOT NULL WINDOW program AS (PARTITION BY kind)
     )
 )
-SELECT s.plane, b.batch, s.label, s.self_ps, s.occurrences, count(*), sum(s.total_ps), min(s.start_ps)
+SELECT s.plane, b.batch, s.label, sum(s.occurrences), sum(s.total_ps), sum(s.self_ps), min(s.start_ps),
+    list(s.self_ps), list(s.occurrences) FILTER (s.occurrences != 1)
 FROM sums s LEFT JOIN batches b USING (execution) GROUP BY ALL;
 
 DROP TABLE sums;

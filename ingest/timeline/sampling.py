@@ -20,13 +20,14 @@ COUNTER_LINES = {"_counters_": 1, "XLA TraceMe": 2}
 _OWN_CLOCK_NS = 2e15
 """As in events.sql."""
 _ROWS_AT_ONCE = 1 << 18
+_SAMPLES_AT_ONCE = 1 << 20
 _RUNNING_OPS = 1 << 18
 _FIRST_ID = 1 << 42
 """Above the events' rows, which samples.sql takes as ids."""
 
 _FIELDS = {
     "sampled_executions": ("start_ps end_ps execution kind length_ps", "busy_ps"),
-    "sampled_ops": ("batch label", "self_ps occurrences samples total_ps -", "start_ps"),
+    "sampled_ops": ("batch label - -", "occurrences total_ps self_ps", "start_ps"),
     "sampled_counters": ("batch label event_type stat_type", "total weighted covered_ps"),
     "sampled_costs": ("event_type stat_type - -", "total events"),
 }
@@ -91,16 +92,16 @@ class _PlaneSampler:
             list(self._file.feed(line.rest, read))
         if not (count := sampler.order_executions()):
             return None
-        ops = Spool(_table("sampled_ops", sampler.samples.take()))
+        ops = Spool(self._batches())
         for line in self._lines(OPS):
             for _ in self._file.feed(line.rest, partial(sampler.read_ops, self._origin_ps(line))):
-                if len(sampler.samples) > _ROWS_AT_ONCE:
-                    ops.add(_table("sampled_ops", sampler.samples.take()))
+                if len(sampler.each_self_time) > _SAMPLES_AT_ONCE:
+                    ops.add(self._batches())
                 if sampler.running_ops > _RUNNING_OPS:
                     self._place_counters(is_last=False)
         sampler.finish_ops()
         self._place_counters(is_last=True)
-        ops.add(_table("sampled_ops", sampler.samples.take()))
+        ops.add(self._batches())
         executions = Spool(_table("sampled_executions", sampler.take_executions(0, 0)))
         for first in range(0, count, _ROWS_AT_ONCE):
             columns = sampler.take_executions(first, _ROWS_AT_ONCE)
@@ -112,6 +113,15 @@ class _PlaneSampler:
             "sampled_costs": _table("sampled_costs", sampler.costs.take()),
             "sampled_texts": stats_table(sampler.texts),
         }
+
+    def _batches(self) -> pa.Table:
+        columns, *lists = self._sampler.take_batches()
+        table = _table("sampled_ops", columns)
+        names = ("each_self_ps", "occurrences_other_than_one")
+        for name, (offsets, values) in zip(names, lists, strict=True):
+            column = pa.LargeListArray.from_arrays(numbers(offsets), numbers(values, pa.float64()))
+            table = table.append_column(name, column)
+        return table
 
     def _place_counters(self, *, is_last: bool) -> None:
         """The first call reads every counter, and notes where each time lies for later ones."""

@@ -21,7 +21,7 @@ _SAMPLES = {
     "labels": ("label",),
     "execution_kinds": ("kind", "plane"),
     "found_executions": ("execution", "kind"),
-    "op_samples": ("plane", "execution", "label"),
+    "op_batches": ("plane", "execution", "label"),
     "counter_samples": ("execution", "label"),
 }
 """What a slice leaves, with the columns that hold numbers of its own."""

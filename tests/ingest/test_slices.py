@@ -21,7 +21,7 @@ from tpuperf_gap.protos.xplane_pb2 import XPlane, XSpace
 from tpuperf_gap.store import Spilled, spool
 
 pytest.importorskip("tpuperf_gap.ingest.timeline._decoder", reason="the tuned reader is not built")
-from tpuperf_gap.ingest.timeline import sampling, sliced, wire, xplane_tuned
+from tpuperf_gap.ingest.timeline import reduce, sampling, sliced, wire, xplane_tuned
 
 OURS = [pytest.param(path, id=path.parent.name) for path in sorted(FIXTURES.rglob("*.xplane.pb"))]
 
@@ -47,6 +47,8 @@ def cramped(monkeypatch):
     monkeypatch.setattr(spool, "HELD_BYTES", 10_000)
     monkeypatch.setattr(xplane_tuned, "_BATCH_BYTES", 3000)
     monkeypatch.setattr(sampling, "_ROWS_AT_ONCE", 20)
+    monkeypatch.setattr(sampling, "_SAMPLES_AT_ONCE", 20)
+    monkeypatch.setattr(reduce, "_SAMPLES_AT_ONCE", 300)
     monkeypatch.setattr(sampling, "_RUNNING_OPS", 10)
     for module in (sampling, xplane_tuned):
         monkeypatch.setattr(module, "HELD_BACK", 16)

@@ -1,13 +1,15 @@
 """The tuned reader against protobuf's own parser."""
 
 import gzip
+from contextlib import nullcontext
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import FIXTURES, shared
 from timeline_rows import content, read_tuned
-from tpuperf_gap.ingest.timeline import files
+from tpuperf_gap.ingest.timeline import files, tables
 from tpuperf_gap.ingest.timeline.reduce import STATS_USED
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
 from tpuperf_gap.protos.xplane_pb2 import XSpace
@@ -88,3 +90,14 @@ def test_the_fallback_says_so_and_gives_the_same_answer(monkeypatch):
     found = api.analyze(FIXTURES / "synthetic_tpu")
     assert "protobuf reader was used" in found.warnings.pop(0)
     assert found == expected
+
+
+def test_stats_that_inflate_past_the_limit_together_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_INFLATED_BYTES", 1 << 20)
+    stat = {"compressed_str_value": gzip.compress(b"a" * 600_000)}
+    for count in (1, 2):
+        data = XSpace(planes=[{"stats": [stat] * count}]).SerializeToString()
+        (path := tmp_path / "h.xplane.pb").write_bytes(data)
+        for read in (partial(read_tuned, data), partial(read_with_protobuf, path)):
+            with pytest.raises(ValueError, match="limit of 1 MiB") if count > 1 else nullcontext():
+                assert len(read().tables["plane_stats"]) == 1
