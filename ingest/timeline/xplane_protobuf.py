@@ -47,7 +47,10 @@ def _add_plane(builder: TimelineBuilder, plane: XPlane, inflater: Inflater) -> N
     }
 
     def converted(stats: Iterable[XStat]) -> list[Stat]:
-        return [Stat(stat_types.get(stat.metadata_id), *_value(stat, stat_types)) for stat in stats]
+        return [
+            Stat(stat_types.get(stat.metadata_id), *_value(stat, stat_types, inflater))
+            for stat in stats
+        ]
 
     event_types: dict[int, int] = {}
     for key, metadata in plane.event_metadata.items():
@@ -73,7 +76,9 @@ def _add_plane(builder: TimelineBuilder, plane: XPlane, inflater: Inflater) -> N
         builder.add_events(row, events)
 
 
-def _value(stat: XStat, stat_types: dict[int, int]) -> tuple[str | None, object]:
+def _value(
+    stat: XStat, stat_types: dict[int, int], inflater: Inflater
+) -> tuple[str | None, object]:
     match stat.WhichOneof("value"):
         case None:
             return None, None

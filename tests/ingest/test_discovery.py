@@ -66,7 +66,7 @@ LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"
         ("h.xplane.riegeli", b"\x83\xafp", "Riegeli"),
         ("m.hlo_proto.pb", b"\x0a\xff\x01abc", "damaged HLO proto"),
         ("m.txt", b"HloModule m\nENTRY e {\n  a = f32[] parameter(0)\n", "line 3.*cut off"),
-        ("h.trace.json.gz", b"\x1f\x8b\x08\x00", "cut-off gzip"),
+        ("h.trace.json.gz", b"\x1f\x8b\x08\x00", "gzip file: it ends too soon"),
         ("eval_result.json", b'{"status": "SUCC', "line 1, column 12"),
     ],
     ids=range(10),
