@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from .dtypes import BITS
 from .errors import LimitError
@@ -19,7 +19,7 @@ _MAX_RANK = 64
 _TOO_LONG_A_NUMBER = re.compile(r"\d{20}")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Array:
     dtype: str
     dims: tuple[int, ...]
@@ -29,7 +29,7 @@ class Array:
     """Set only where the layout packs elements narrower than a byte."""
     memory_space: int = HBM
 
-    @property
+    @cached_property
     def elements(self) -> int:
         return math.prod(self.dims)
 
@@ -37,7 +37,7 @@ class Array:
     def bits(self) -> int:
         return self.element_bits or BITS.get(self.dtype, 0)
 
-    @property
+    @cached_property
     def logical_bytes(self) -> int:
         return -(-self.elements * self.bits // 8)
 
@@ -50,11 +50,13 @@ class Array:
                 dims[axis] = -(-dims[axis] // size) * size
         return tuple(dims)
 
-    @property
+    @cached_property
     def padded_bytes(self) -> int:
-        return _padded_bytes(self)
+        # A scalar has no dimension to pad, but still takes a whole tile.
+        extents = self.padded_dims if self.dims or not self.tiles else self.tiles[0]
+        return -(-abs(math.prod(extents)) * self.bits // 8)
 
-    @property
+    @cached_property
     def label(self) -> str:
         return f"{self.dtype}[{','.join(map(str, self.dims))}]"
 
@@ -67,13 +69,6 @@ class Array:
         order = ",".join(map(str, self.minor_to_major))
         layout = f"{order}:{details}" if details else order
         return f"{self.label}{{{layout}}}" if layout else self.label
-
-
-@lru_cache(maxsize=65536)
-def _padded_bytes(array: Array) -> int:
-    # A scalar has no dimension to pad, but still takes a whole tile.
-    extents = array.padded_dims if array.dims or not array.tiles else array.tiles[0]
-    return -(-abs(math.prod(extents)) * array.bits // 8)
 
 
 Shape = Array | tuple["Shape", ...]

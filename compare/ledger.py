@@ -150,6 +150,8 @@ class _Pricer:
             )
 
     def _changed(self, op: Op, load: Load, suspects: Sequence[Suspect]) -> Load:
+        if not suspects:
+            return load
         kept_bytes = sum(
             access.hbm_bytes * prod(s.traffic_factors.get(access, 1) for s in suspects)
             for access in op.accesses
@@ -187,9 +189,8 @@ class _Pricer:
         loads = [self._changed(op, load, self._removed[op]) for op, load in self._loads.items()]
         roots = [self._root(op) for op in self._loads]
         binding = {root: total_load(its).binding for root, its in by_group(loads, roots).items()}
-        return {
-            op: load[binding[self._root(op)]] for op, load in zip(self._loads, loads, strict=True)
-        }
+        members = zip(self._loads, loads, roots, strict=True)
+        return {op: load[binding[root]] for op, load, root in members}
 
     def _remove_together(self, suspects: list[Suspect]) -> None:
         """Ops that are joined run as one, so their units overlap."""
@@ -204,8 +205,9 @@ class _Pricer:
         gains_ns: dict[Op, float] = defaultdict(float)
         weights: dict[Op, float] = defaultdict(float)
         for op in self._loads:
-            gains_ns[self._root(op)] += before[op] - after[op]
-            weights[self._root(op)] += max(before[op] - after[op], 0) if op in blamed else 0
+            root, gain_ns = self._root(op), before[op] - after[op]
+            gains_ns[root] += gain_ns
+            weights[root] += max(gain_ns, 0) if op in blamed else 0
         for op, suspect in blamed.items():
             root = self._root(op)
             share = max(before[op] - after[op], 0) / weights[root] if weights[root] else 0

@@ -44,6 +44,12 @@ def _kernel_cycles_ns(op: Op, cycles: float, hardware: Hardware) -> float:
 
 
 def load_of(op: Op, hardware: Hardware) -> Load:
+    if op.known_load is None or op.known_load[0] is not hardware:
+        op.known_load = hardware, _load(op, hardware)
+    return op.known_load[1]
+
+
+def _load(op: Op, hardware: Hardware) -> Load:
     mxu_ns = sum(dot_time_ns(dot, hardware) / dot_fill(dot, op, hardware) for dot in op.dots)
     vpu_ns = hardware.vpu_time_ns(op.vpu_flops + op.extra_vpu_slots) or 0
     if op.kernel and any(loop.capacity for loop in op.schedule):

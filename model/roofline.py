@@ -30,7 +30,7 @@ class Load(NamedTuple):
 
 
 def total_load(loads: Sequence[Load]) -> Load:
-    return Load(*(sum(load[unit] for load in loads) for unit in range(3)))
+    return loads[0] if len(loads) == 1 else Load(*map(sum, zip(*loads, strict=True)))
 
 
 _Times = TypeVar("_Times", bound=Sequence[float])

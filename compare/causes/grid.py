@@ -10,7 +10,7 @@ from ..suspects import Facts, Suspect, compiled, modelled
 
 
 def tiny_blocks(hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
-    for op in ops:
+    for op in (op for op in ops if op.schedule):
         roofline_ns, issue_ns = max(load_of(op, hardware)), schedule_time_ns(op, hardware)
         if not (op.kernel and op.is_users_kernel and op.exact and roofline_ns and issue_ns):
             continue

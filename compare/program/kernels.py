@@ -58,8 +58,7 @@ def add_stated_work(op: Op, flops: float | None, bytes_accessed: float | None) -
     # Where less is accessed than the operands hold, the op reads or writes parts of them.
     held_bytes = sum(buffer.array.logical_bytes for buffer in op.inputs + op.outputs)
     if bytes_accessed and bytes_accessed < held_bytes:
-        for access in op.accesses:
-            access.passes *= bytes_accessed / held_bytes
+        op.scale_traffic(bytes_accessed / held_bytes)
 
 
 def add_schedule(op: Op, rows: list[Row]) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from ...basics.shapes import Array
+from ...model import Hardware
+from ...model.roofline import Load
 
 
 class OpKind(StrEnum):
@@ -158,6 +160,9 @@ class Op:
     """Its own. `scopes` also has those of what is fused into it."""
     is_one_turn: bool = False
     """It stands for one trip of the loop that it is in."""
+    known_load: tuple[Hardware, Load] | None = field(default=None, repr=False)
+    """Kept by `load_of`, which every cause asks."""
+    _hbm_bytes: float | None = field(default=None, repr=False)
 
     @property
     def is_opaque(self) -> bool:
@@ -174,7 +179,9 @@ class Op:
 
     @property
     def hbm_bytes(self) -> float:
-        return sum(access.hbm_bytes for access in self.accesses)
+        if self._hbm_bytes is None:
+            self._hbm_bytes = sum(access.hbm_bytes for access in self.accesses)
+        return self._hbm_bytes
 
     @property
     def executed_bundles(self) -> float:
@@ -201,12 +208,19 @@ class Op:
         for access in self.accesses:
             access.passes /= trips
         self.counters = {}
+        self.known_load = self._hbm_bytes = None
+
+    def scale_traffic(self, factor: float) -> None:
+        for access in self.accesses:
+            access.passes *= factor
+        self.known_load = self._hbm_bytes = None
 
     def add_access(
         self, buffer: Buffer, array: Array, passes: float, *, is_write: bool = False
     ) -> Access:
         access = Access(self, buffer, array, is_write, passes)
         self.accesses.append(access)
+        self.known_load = self._hbm_bytes = None
         (buffer.writes if is_write else buffer.reads).append(access)
         return access
 

@@ -15,7 +15,10 @@ from .module import (
 from .replica_groups import Groups, parse_groups, parse_pairs
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_DELIMITER = re.compile(_STRING + r'|\\"|[(){}\[\],]')
+_PLAIN = r'[^(){}\[\]"]*'
+_DIMS_OR_LAYOUT = rf"\[{_PLAIN}\]|\{{{_PLAIN}(?:\({_PLAIN}\){_PLAIN})*\}}"
+"""Most brackets are these, and they are stepped over whole."""
+_DELIMITER = re.compile(rf'{_STRING}|\\"|{_DIMS_OR_LAYOUT}|[(){{}}\[\],]')
 _COMMENT = re.compile(r"/\*[^*]*\*/")
 _HEAD = re.compile(r"\s*(ROOT\s+)?%?([^\s=]+) = ")
 _OPCODE = re.compile(r"(?<=[\]})])\s+([a-z][a-z0-9-]*)\(")
