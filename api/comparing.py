@@ -8,6 +8,7 @@ from ..compare.nightly.history import only_ops, series_of, split_series
 from ..compare.nightly.policy import Budgets, matches
 from ..compare.nightly.runs import Run
 from ..compare.nightly.tonight import Gate
+from ..ingest.distant import is_url, may_exist
 from ..results.nightly import CheckReport, History
 from ..store import is_store_file
 from ..texts import first_few, text
@@ -49,7 +50,7 @@ def history_of(
 
 def check_runs(
     sources: RunSources,
-    source: Path,
+    source: str | Path,
     db: Path | None,
     baseline: str | Path | None,
     budgets: Budgets,
@@ -57,15 +58,17 @@ def check_runs(
     commit: str | None,
     labels: Mapping[str, str] | None,
 ) -> CheckReport:
-    is_stored = is_store_file(source)
-    if is_stored and db and db.resolve() != source.resolve():
+    file = Path(source)
+    is_stored = is_store_file(file)
+    if is_stored and db and db.resolve() != file.resolve():
         raise InputError(f"{source}: a database has its own history, so --db is for a profile")
-    if commit is not None and not is_stored and source.exists() and source.stat().st_size:
+    is_profile = not is_stored and (is_url(source) or (file.exists() and file.stat().st_size))
+    if commit is not None and is_profile:
         raise InputError(f"--commit picks among stored runs, and {source} is a profile")
-    db = source if is_stored else db
+    db = file if is_stored else db
     if db and not (db.exists() and db.stat().st_size):
         sources.warnings.append(text("check.no-store", db=db))
-        baseline = baseline if baseline and Path(baseline).exists() else None
+        baseline = baseline if baseline and may_exist(baseline) else None
         db = None
     stored = sources.stored(db) if db else None
     gate = Gate(
@@ -75,7 +78,7 @@ def check_runs(
         names=names,
         warnings=sources.warnings,
     )
-    if not source.exists():
+    if not may_exist(source):
         return gate.check([], {str(source): text("check.no-source")})
     # Of several captures under one name, the newest.
     gathered = {} if is_stored else {found.name: found for found in _told_apart(source)}
@@ -110,7 +113,7 @@ def check_runs(
     return gate.check(runs, absent)
 
 
-def _told_apart(root: Path) -> list[Gathered]:
+def _told_apart(root: str | Path) -> list[Gathered]:
     """Else one of two namesakes would pass for an older run of the other, and go unchecked."""
     gathered = gather(root)
     for name, (one, other) in namesakes(gathered).items():
@@ -126,11 +129,11 @@ def _baseline(
     A baseline that is named and not found is an error, unless nothing was ever stored before.
     """
     if not (place := sources.in_store(operand, db)):
-        if not str(operand).strip() or not Path(operand).exists():
+        if not str(operand).strip() or not may_exist(operand):
             raise InputError(
                 f"--baseline {operand}: no such file or folder, and no --db to look in"
             )
-        return [sources.analyzed(found) for found in _told_apart(Path(operand))], False
+        return [sources.analyzed(found) for found in _told_apart(operand)], False
     stored, reference = place
     if reference in (None, "latest"):
         return list({run.info.name: run for run in stored.runs}.values()), False

@@ -4,12 +4,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 
 from ..basics.errors import InputError
 from ..ingest.discover import capture_folders
+from ..ingest.distant import is_url
+from ..ingest.distant.mirror import mirrored
 
 _DATE = re.compile(
     r"(\d{4})([-_]?)(\d\d)\2(\d\d)(?:[T_ -](\d\d)[-_:]?(\d\d)(?:[-_:]?(\d\d))?)?(Z?)"
@@ -23,7 +26,8 @@ _SAYS_NOTHING = re.compile(
 
 @dataclass
 class Gathered:
-    profile: Path
+    profile: Path | str
+    """A URL is text."""
     run: str | None
     """Which capture, where `profile` holds several."""
     name: str
@@ -36,14 +40,32 @@ class Gathered:
 
     @property
     def path(self) -> str:
+        if isinstance(self.profile, str):
+            return f"{self.profile.rstrip('/')}/{self.run}" if self.run else self.profile
         return str(self.profile / (self.run or ""))
 
 
-def gather(root: Path) -> list[Gathered]:
+def gather(root: str | Path) -> list[Gathered]:
     """In the order of their paths, with night_9 before night_10."""
+    if not is_url(root):
+        return _gather(Path(root))
+    try:
+        with mirrored(str(root)) as mirror:
+            if not mirror.path.is_relative_to(mirror.scratch):  # file://
+                return _gather(mirror.path)
+            return [
+                replace(found, profile=mirror.url_of(Path(found.profile)), steps=None)
+                for found in _gather(mirror.path, mirror.scratch)
+            ]
+    except InputError:  # as with a folder that is absent, reading it says why
+        return [Gathered(str(root), None, Path(root).name, None, None, ())]
+
+
+def _gather(root: Path, top: Path | None = None) -> list[Gathered]:
+    """Only the folders below `top` name a run."""
     places = capture_folders(root) if root.is_dir() else []
     if len(places) < 2:
-        return [_described(root, None, next(iter(places), root))]
+        return [_described(root, None, next(iter(places), root), top)]
     holding = Counter(folder for place in places for folder in (place, *place.parents))
     # Beside timelines, a folder of HLO is taken to be theirs, unless `compile` wrote it.
     for folder in sorted(path.parent for path in root.rglob("compile_info.json")):
@@ -54,11 +76,11 @@ def gather(root: Path) -> list[Gathered]:
     for place in sorted(places, key=_natural_order):
         own = next((p for p in reversed((place, *place.parents)) if holding[p] == 1), None)
         if own and own.parent.parts[-2:] != ("plugins", "profile"):
-            found.append(_described(own, None, place))
+            found.append(_described(own, None, place, top))
         else:  # one of a log folder's captures, which share the files beside them
             shared = own.parents[2] if own else place
             shared = shared if shared.is_relative_to(root) else root
-            found.append(_described(shared, place.relative_to(shared).as_posix(), place))
+            found.append(_described(shared, place.relative_to(shared).as_posix(), place, top))
     return found
 
 
@@ -76,9 +98,10 @@ def _natural_order(path: Path) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
 
 
-def _described(profile: Path, run: str | None, place: Path) -> Gathered:
+def _described(profile: Path, run: str | None, place: Path, top: Path | None) -> Gathered:
     whole = Path(os.path.normpath(place.absolute()))
-    folders = [folder for folder in (whole, *whole.parents) if folder.name and not folder.is_file()]
+    above = takewhile(lambda folder: folder != top, (whole, *whole.parents))
+    folders = [folder for folder in above if folder.name and not folder.is_file()]
     named = next((f for f in folders if not _SAYS_NOTHING.fullmatch(f.name)), whole)
     near = [folder for folder in folders if folder.is_relative_to(named)]
     steps = next((f / "steps.json" for f in near if (f / "steps.json").is_file()), None)

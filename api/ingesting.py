@@ -18,7 +18,7 @@ from .run_sources import Jobs
 
 
 def ingest_all(
-    roots: Sequence[Path], db: Path, stamp: Stamp, jobs: Jobs, wait_s: float | None
+    roots: Sequence[str | Path], db: Path, stamp: Stamp, jobs: Jobs, wait_s: float | None
 ) -> IngestReport:
     refuse_unless_writable(db)
     report = IngestReport(db=str(db), runs=[])
@@ -77,7 +77,7 @@ def _recovery(store: Store, stamp: Stamp) -> Row | None:
 
 def _came_from(run: Row, found: Gathered) -> bool:
     is_same_capture = found.run in (None, run["capture"])
-    return is_same_capture and Path(run["path"]).resolve() == found.profile.resolve()
+    return is_same_capture and Path(run["path"]).resolve() == Path(found.profile).resolve()
 
 
 def prune_runs(

@@ -65,7 +65,7 @@ def ingest(
         None if time is None else to_utc(time),
         {str(key): str(value) for key, value in (labels or {}).items()},
     )
-    return ingest_all([*map(Path, roots)], Path(db), stamp, Jobs(**options), wait_s)
+    return ingest_all(roots, Path(db), stamp, Jobs(**options), wait_s)
 
 
 def prune(
@@ -158,7 +158,7 @@ def check(
     store = None if db is None else Path(db)
     with RunSources(Jobs(**options), estimates, wait_s) as sources:
         report = check_runs(
-            sources, Path(source), store, baseline, settings, _listed(names), commit, labels
+            sources, source, store, baseline, settings, _listed(names), commit, labels
         )
     report.warnings = [*dict.fromkeys(report.warnings)]
     return report

@@ -9,6 +9,7 @@ from ..basics.errors import InputError
 from ..compare import load_rules
 from ..compare.nightly.runs import Run, load_runs, usable
 from ..compare.saving import Stamp
+from ..ingest.distant import may_exist
 from ..model import Hardware, load_hardware
 from ..store import Store, is_store_file
 from ..texts import text
@@ -122,16 +123,16 @@ class RunSources:
         for at in (at for at, letter in enumerate(operand) if letter == ":"):
             if is_store_file(Path(operand[:at])):
                 return self.stored(Path(operand[:at])), operand[at + 1 :] or None
-        if db and (self.stored(db).find(operand) or not Path(operand).exists()):
+        if db and (self.stored(db).find(operand) or not may_exist(operand)):
             return self.stored(db), operand
         return None
 
     def one(self, operand: str | Path, db: Path | None) -> Run:
         if place := self.in_store(operand, db):
             return place[0].one(place[1])
-        if not str(operand).strip() or not Path(operand).exists():
+        if not str(operand).strip() or not may_exist(operand):
             raise InputError(f"{operand}: no such file or folder; a stored run needs --db FILE")
-        *others, newest = gather(Path(operand))
+        *others, newest = gather(operand)
         if len({found.name for found in (*others, newest)}) > 1:
             names = f"{others[0].path} and {newest.path}"
             raise InputError(

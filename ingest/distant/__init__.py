@@ -33,6 +33,11 @@ def is_url(path: str | Path) -> bool:
     return bool(re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", str(path))) and not os.path.lexists(path)
 
 
+def may_exist(path: str | Path) -> bool:
+    """What is behind a URL shows only when it is read."""
+    return is_url(path) or Path(path).exists()
+
+
 def missing_extra(purpose: str, package: str) -> InputError:
     return InputError(f"{purpose} needs {package}: pip install '.[cluster]' in a checkout")
 

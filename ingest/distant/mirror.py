@@ -4,6 +4,8 @@ A large file starts as its first bytes and a hole, and is fetched only if the ca
 """
 
 import os
+import posixpath
+import re
 import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager, nullcontext, suppress
@@ -39,7 +41,9 @@ class Mirror:
             return
         if self._key.startswith(("http://", "https://")):
             self._key = self._key.partition("?")[0]  # a signature, too long for a file's name
-        self.path = scratch / "mirror" / PurePosixPath(self._key).name.lstrip(".")
+        # The folders on the way may name the run and its night. A whole archive has its own name.
+        parts = PurePosixPath(self._key.strip("/") or PurePosixPath(url).stem).parts
+        self.path = scratch.joinpath("0", *(part.lstrip(".") for part in parts))
         listing = list_files(url)
         if len(listing) > MAX_FILES:
             raise InputError(f"{url}: more than {MAX_FILES:,} files; name the profile's folder")
@@ -97,6 +101,15 @@ class Mirror:
         wanted = self._unfetched.intersection(paths)
         with Workers(MAX_THREADS) as workers:
             list(workers.map(lambda path: self.files[path].fetch(path, workers.check), wanted))
+
+    def url_of(self, path: Path) -> str:
+        """In a chain such as zip://folder::gs://bucket/a.zip, the path is the first one."""
+        inner = path.relative_to(self.path).parts
+        found = re.search("(?<=://).*?(?=::|$)", self.url)
+        if not (inner and found):
+            return self.url
+        joined = posixpath.join(found[0], *inner)
+        return self.url[: found.start()] + joined + self.url[found.end() :]
 
     def named(self, message: str) -> str:
         """With the URL in place of the temporary folder."""
