@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..basics.dtypes import canonical_dtype
-from ..basics.errors import InputError, suggestion
+from ..basics.errors import InputError, LimitError, suggestion
 from ..basics.files import decode_text, parse_json, read_bytes, read_text
 from ..basics.validation import keyword
 from ..model import parse_steps
@@ -44,11 +44,15 @@ def derive(
     from ..offline.tracing import trace_function
     from .to_steps import steps_of
 
-    if is_file or (isinstance(source, str) and ":" not in source):
-        label, module = str(source), _read_module(Path(str(source)), time_limit_s)
-    else:
-        proto, label = trace_function(source, args, time_limit_s)
-        module = parse_hlo_proto(proto)
+    label = str(source)
+    try:
+        if is_file or (isinstance(source, str) and ":" not in source):
+            module = _read_module(Path(label), time_limit_s)
+        else:
+            proto, label = trace_function(source, args, time_limit_s)
+            module = parse_hlo_proto(proto)
+    except LimitError as error:
+        raise InputError(f"{label}: {error}") from None
     derived = steps_of(module, label)
     derived.warnings += parse_steps(derived.document, label).warnings
     return derived
@@ -90,5 +94,7 @@ def _read_module(path: Path, time_limit_s: float) -> "Module":
         return parse_hlo_proto(convert_stablehlo(mlir, str(path), time_limit_s))
     try:
         return parse_hlo_proto(content)
+    except LimitError:
+        raise
     except ValueError:
         raise InputError(f"{path}: neither StableHLO, nor HLO as text or as a proto") from None

@@ -93,21 +93,12 @@ def load_mesh_spec(source: str | Path | Mapping[str, Any]) -> MeshSpec:
         return validate(MeshSpec, normalize_keys(dict(source)), "mesh_spec")
     import yaml
 
+    from ...basics.yaml_files import parse_yaml
+
     path = Path(source)
-    try:
-        content = read_text(path, _MAX_SPEC_BYTES).replace("\xa0", " ").expandtabs(2)
-        if any(
-            isinstance(event, yaml.AliasEvent) for event in yaml.parse(content, yaml.SafeLoader)
-        ):  # pyright: ignore
-            raise InputError(f"{path}: a mesh spec may hold no YAML aliases; write the values out")
-        _refuse_repeated_keys(yaml.compose(content, yaml.SafeLoader), path)  # pyright: ignore
-        fields = normalize_keys(yaml.safe_load(content) or {})
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f", line {mark.line + 1}" if mark else ""
-        raise InputError(
-            f"{path}{place}: not valid YAML: {getattr(error, 'problem', error)}"
-        ) from None
+    content = read_text(path, _MAX_SPEC_BYTES).replace("\xa0", " ").expandtabs(2)
+    fields = normalize_keys(parse_yaml(content, path) or {})
+    _refuse_repeated_keys(yaml.compose(content, yaml.SafeLoader), path)  # pyright: ignore
     if isinstance(fields, dict):
         fields = {
             key: value for key, value in cast(dict[str, Any], fields).items() if value is not None

@@ -8,6 +8,7 @@ from samples import FIXTURES, ROOT, SHARED, needs_shared, shared
 from tpuperf_gap import api
 from tpuperf_gap.derive.to_steps import steps_of
 from tpuperf_gap.ingest.hlo.proto import parse_hlo_proto
+from tpuperf_gap.protos.hlo_pb2 import HloProto
 
 jax = pytest.importorskip("jax")
 REFERENCES = Path(__file__).parent / "references.py"
@@ -217,3 +218,11 @@ def test_templates():
 def test_bad_sources(cli, arguments, message):
     status, out, err = cli("steps", *arguments)
     assert (status, out) == (2, "") and message in err
+
+
+def test_a_proto_past_a_limit_is_refused_by_that_limit(tmp_path):
+    proto = HloProto.FromString((FIXTURES / "attention_slow" / "module.hlo_proto.pb").read_bytes())
+    proto.hlo_module.computations[0].instructions[0].shape.dimensions[:] = [1] * 65
+    (tmp_path / "deep.pb").write_bytes(proto.SerializeToString())
+    with pytest.raises(api.InputError, match=r"deep\.pb: .*limit"):
+        api.derive_steps(tmp_path / "deep.pb")
