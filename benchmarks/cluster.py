@@ -19,7 +19,7 @@ from tpuperf_gap import api
 from tpuperf_gap.ingest.distant.errands import Errand, run_errand
 from tpuperf_gap.ingest.distant.parquet import pack
 from tpuperf_gap.ingest.recognize import Kind
-from tpuperf_gap.ingest.workers import Workers
+from tpuperf_gap.ingest.workers import Share, Workers
 
 HOSTS, FEW_HOSTS = 256, 8
 
@@ -59,10 +59,10 @@ def main(capture, size_bytes):
         few_hosts_s, worker_s = core_seconds(client, folder)
         with Workers(1) as workers:
             errand = Errand(path, path.name, size_bytes, Kind.XPLANE, keep_events=False)
-            parcel = pack(run_errand(errand, workers, Path(scratch)))
+            parcel = pack(run_errand(errand, workers, Path(scratch), Share(1)))
 
     file_s, host_s = worker_s / FEW_HOSTS, (few_hosts_s - one_host_s) / (FEW_HOSTS - 1)
-    parquet_bytes = sum(len(content) for files in parcel.files for content in files.values())
+    parquet_bytes = sys.getsizeof(parcel)
     print(f"measured on {FEW_HOSTS} hosts of {size_bytes / 1e6:.0f} MB, in core-seconds:")
     print(f"  a worker, for each host    {file_s:6.2f}  ({file_s * 1e9 / size_bytes:.1f} per GB)")
     print(f"  the driver, for each host  {host_s:6.2f}  ({parquet_bytes / 1e3:.0f} kB of Parquet)")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..store import EVENT_TABLES, Store, Table, spill
 
 Rows = Table | list[dict[str, Any]]
-_HELD_BYTES = 64 << 20
+_HELD_BYTES = 32 << 20
 """Over all hosts. Large tables that come after this wait on disk."""
 _SMALL_BYTES = 1 << 16
 

@@ -1,5 +1,6 @@
 """Reads a capture's xplanes, or its traces where those are all there is."""
 
+from collections import deque
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from .recognize import Kind
 from .timeline.files import reduce_file, tuned_reader_is_built
 from .timeline.reduce import Reduced
 from .timeline.tables import Timeline
-from .workers import Workers
+from .workers import Workers, share_among
 
 
 def read_timelines(reading: Reading, distant: DistantTimelines | None) -> None:
@@ -33,19 +34,20 @@ def _read_all(
 ) -> None:
     """Side by side, and added in order, so that the result is the same on any machine."""
     report_progress(added_bytes=sum(path.stat().st_size for path in paths))
-    with Workers() as workers:
+    share = share_among(len(paths))
+    with Workers(share.files) as workers:
         task = partial(
             reduce_file,
             is_xplane=kind is Kind.XPLANE,
             keep_events=reading.keep_events,
             workers=workers,
-            threads=workers.share(len(paths)),
+            share=share,
         )
-        results = (
-            distant.outcomes(paths, kind) if distant else [workers.submit(task, p) for p in paths]
-        )
+        submitted = deque(() if distant else (workers.submit(task, path) for path in paths))
         if paths:
             do_chores()
+        # A result is let go of once it is added.
+        results = distant.outcomes(paths, kind) if distant else (submitted.popleft() for _ in paths)
         for path, pending in zip(paths, results, strict=True):
             with reading.skipping(path):
                 _add_timeline(reading, path, *pending.result())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import duckdb
 
@@ -14,9 +14,23 @@ from ..store import scratch_connection, usable_cores
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 MAX_THREADS = 8
-"""They share a fixed amount of memory, so more would only make each one's pieces too small."""
+_MAX_FILES = 3
+"""Reduced at once. Each has its metadata and a database, and all must fit in a gigabyte."""
 _STOP_WAIT_S = 0.4
 """After Ctrl-C. A thread that is deep in a parser is then left to end by itself."""
+
+
+class Share(NamedTuple):
+    """What one file gets of the machine."""
+
+    threads: int
+    files: int = 1
+    """How many are reduced at once, and so share the memory."""
+
+
+def share_among(files: int) -> Share:
+    at_once = max(min(files, usable_cores(), _MAX_FILES), 1)
+    return Share(usable_cores() // at_once, at_once)
 
 
 class Workers:
@@ -41,10 +55,6 @@ class Workers:
         is_urgent = failure in (KeyboardInterrupt, GeneratorExit)
         self._pool.shutdown(wait=not is_urgent, cancel_futures=True)
         wait([future for future in list(self._unfinished) if future.running()], _STOP_WAIT_S)
-
-    def share(self, tasks: int) -> int:
-        """The threads for each of this many tasks."""
-        return max(self.count // max(tasks, 1), 1)
 
     def check(self) -> None:
         if any(member._is_stopped for member in self._family):

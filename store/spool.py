@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-HELD_BYTES = 24 << 20
+HELD_BYTES = 12 << 20
 _ROWS_AT_ONCE = 1 << 17
 
 

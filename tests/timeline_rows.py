@@ -7,7 +7,7 @@ from tpuperf_gap.ingest.timeline.files import reduce_file
 from tpuperf_gap.ingest.timeline.reduce import STATS_USED, reduce_timeline
 from tpuperf_gap.ingest.timeline.scratch import scratch_database
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
-from tpuperf_gap.ingest.workers import Workers
+from tpuperf_gap.ingest.workers import Share, Workers
 from tpuperf_gap.store import pieces
 
 
@@ -43,7 +43,9 @@ def reduced_by_sql(path):
 
 def reduced_by_the_main_job(path):
     with Workers(2) as workers:
-        _, reduced = reduce_file(path, is_xplane=True, keep_events=False, workers=workers)
+        _, reduced = reduce_file(
+            path, is_xplane=True, keep_events=False, workers=workers, share=Share(2)
+        )
     return reduced_rows(reduced)
 
 

@@ -17,7 +17,7 @@ from uuid import uuid4
 from ...basics.errors import InputError
 from ...basics.progress import report_progress
 from ...store import scratch_connection
-from ..workers import Workers
+from ..workers import Share, Workers
 from . import describe_failure, missing_extra
 from .errands import Errand, Outcome, run_errand
 from .parquet import Parcel, pack, unpack
@@ -38,7 +38,7 @@ def _on_worker(errand: Errand, driver_version: str) -> Parcel | str:
         return f"the worker {worker.address} has tpuperf-gap {own}. {_SAME_SOFTWARE}"
     try:
         with Workers(1) as workers:  # Dask gives each task one thread
-            return pack(run_errand(errand, workers, Path(worker.local_directory)))
+            return pack(run_errand(errand, workers, Path(worker.local_directory), Share(1)))
     except InputError as error:
         return (
             f"the worker {worker.address} cannot read {error}. Every worker must see the profile"

@@ -13,7 +13,7 @@ from ..recognize import Kind
 from ..timeline.files import reduce_file
 from ..timeline.reduce import Reduced
 from ..timeline.tables import Timeline
-from ..workers import Workers
+from ..workers import Share, Workers
 from .storage import RemoteFile
 
 
@@ -41,7 +41,7 @@ class Outcome:
         return self.timeline
 
 
-def run_errand(errand: Errand, workers: Workers, scratch: Path, threads: int = 1) -> Outcome:
+def run_errand(errand: Errand, workers: Workers, scratch: Path, share: Share) -> Outcome:
     """Raises InputError where the file is out of reach, which says nothing about the file."""
     with _on_disk(errand, workers, scratch) as path:
         outcome = Outcome(file_digest(path, workers.check))
@@ -52,7 +52,7 @@ def run_errand(errand: Errand, workers: Workers, scratch: Path, threads: int = 1
                     is_xplane=errand.read_as is Kind.XPLANE,
                     keep_events=errand.keep_events,
                     workers=workers,
-                    threads=threads,
+                    share=share,
                 )
         except InputError as error:
             outcome.problem = str(error).replace(str(path), errand.name)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..reading import Reading
 from ..recognize import Kind
-from ..workers import Workers
+from ..workers import Workers, share_among
 from . import scheduler_address
 from .errands import Errand, Outcome, run_errand
 from .mirror import Mirror
@@ -63,6 +63,6 @@ def distant_timelines(
 
 
 def _on_threads(scratch: Path, errands: list[Errand]) -> Generator[Outcome]:
-    with Workers() as workers:
-        threads = workers.share(len(errands))
-        yield from workers.map(lambda e: run_errand(e, workers, scratch, threads), errands)
+    share = share_among(len(errands))
+    with Workers(share.files) as workers:
+        yield from workers.map(lambda e: run_errand(e, workers, scratch, share), errands)

@@ -5,6 +5,9 @@ cdef enum Use:  # of a kind of event, as in types.sql
     COUNTER = 1
     WAIT = 2
 
+cdef enum:
+    LIST_LENGTH = 256  # as in samples.sql
+
 cdef int64_t NONE = -1
 cdef int64_t EVER = 3 * TIME_LIMIT
 
@@ -22,7 +25,8 @@ ctypedef struct Kind:  # of event
     int64_t use
     int64_t first_execution
     int64_t later_batch
-    # As a label: its sums in the execution in which it ran last.
+    # As a label: how often it was sampled, and its sums in the execution in which it ran last.
+    int64_t samples
     int64_t execution
     int64_t start
     double occurrences
@@ -69,7 +73,7 @@ cdef class Sampler:
     many bytes it has read. All raise ValueError and Disorder.
     """
 
-    cdef Tally batches  # (batch, label, -, -): occurrences, total time, self time, start
+    cdef Tally batches  # (batch, label, list, -): occurrences, total time, self time, start
     cdef readonly Lists each_self_time
     cdef Lists odd_occurrences
     cdef readonly Tally counters  # (batch, label, kind, stat type): sum, weighted sum, covered
@@ -90,7 +94,7 @@ cdef class Sampler:
         int64_t held_back,
     ):
         """`kinds` has (row, label, use) of event types. Executions get ids from `first_id` up."""
-        cdef Kind blank = Kind(NONE, 0, NONE, NONE, NONE, 0, 0, 0, 0)
+        cdef Kind blank = Kind(NONE, 0, NONE, NONE, 0, NONE, 0, 0, 0, 0)
         self.plane, self.has_counters, self.held_back = plane, has_counters, max(held_back, 1)
         self.batches, self.counters, self.known_texts = Tally(), Tally(), Tally()
         self.each_self_time, self.odd_occurrences = Lists(), Lists()
@@ -276,7 +280,9 @@ cdef class Sampler:
     ) except -1 nogil:
         cdef Sums sample
         cdef int row
-        sample.key[0], sample.key[1], sample.key[2], sample.key[3] = batch, label, 0, 0
+        self.kind(label).samples += batch != NONE
+        sample.key[0], sample.key[1] = batch, label
+        sample.key[2], sample.key[3] = self.kind(label).samples // LIST_LENGTH, 0
         sample.sums[0], sample.sums[1], sample.sums[2] = occurrences, total, self_time
         sample.least = start
         row = self.batches.add(&sample)

@@ -11,7 +11,7 @@ import duckdb
 from ...basics.errors import InputError
 from ...basics.progress import report_progress
 from ..recognize import describe_damage
-from ..workers import Workers
+from ..workers import Share, Workers
 from .reduce import STATS_USED, Reduced, reduce_timeline
 from .scratch import Scratch, scratch_database
 from .tables import Timeline
@@ -22,16 +22,15 @@ def tuned_reader_is_built() -> bool:
 
 
 def reduce_file(
-    path: Path, *, is_xplane: bool, keep_events: bool, workers: Workers, threads: int | None = None
+    path: Path, *, is_xplane: bool, keep_events: bool, workers: Workers, share: Share
 ) -> tuple[Timeline, Reduced]:
-    """The timeline has its tables only with `keep_events`. `threads` is this file's share."""
-    files = max(workers.count // (threads or workers.count), 1)
+    """The timeline has its tables only with `keep_events`."""
     with (
         _unchanged(path),
         _explained(path),
-        Workers(threads, workers) as own,
+        Workers(share.threads, workers) as own,
         _progress(path, own) as on_read,
-        scratch_database(own, files) as scratch,
+        scratch_database(own, share.files) as scratch,
     ):
         if is_xplane and tuned_reader_is_built():
             return _reduce_xplane(path, keep_events, scratch, own, on_read)

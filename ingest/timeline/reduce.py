@@ -45,7 +45,7 @@ _WHOLE_PROFILE = (
     "sparsecore_ops",
 )
 _INTERVALS = ("step_marks", "op_intervals", "op_names", "other_intervals")
-_SAMPLES_AT_ONCE = 3_000_000
+_SAMPLES_AT_ONCE = 5_000_000
 _EPOCH_NS = 1e17
 _HBM = 1
 """As `memory_access_breakdown` numbers it."""
@@ -103,7 +103,7 @@ def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:
         reduced.started_ns = None  # older captures put the time from the epoch on each line instead
     scratch.run("executions")
     ((samples,),) = scratch.rows("SELECT coalesce(sum(len(each_self_ps)), 0) FROM op_batches")
-    parts = samples // _SAMPLES_AT_ONCE + 1
+    parts = samples * scratch.files // _SAMPLES_AT_ONCE + 1
     for part in range(parts):
         verb = "INSERT INTO typical" if part else "CREATE TABLE typical AS"
         scratch.execute(f"{verb} FROM typical_part({parts}, {part})")

@@ -96,12 +96,14 @@ SELECT f.*, b.busy_ps FROM found f LEFT JOIN busy b USING (execution);
 
 INSERT INTO found_executions FROM busy_executions;
 
--- Only a program's first and last executions may go uncounted. Those between form one batch.
+-- Only a program's first and last executions may go uncounted. Those between form batches, which
+-- are short because DuckDB holds the lists of 2,048 rows in memory at once.
 INSERT INTO op_batches
 WITH batches AS (
-    SELECT execution, if(at_an_end, execution, min(execution) OVER (PARTITION BY kind, at_an_end)) AS batch
+    SELECT execution, if(at_an_end, execution, min(execution) OVER (PARTITION BY kind, at_an_end, turn // 256)) AS batch
     FROM (
-        SELECT *, start_ps IN (min(start_ps) OVER program, max(start_ps) OVER program) AS at_an_end
+        SELECT *, start_ps IN (min(start_ps) OVER program, max(start_ps) OVER program) AS at_an_end,
+            row_number() OVER program AS turn
         FROM busy_executions WHERE busy_ps IS NOT NULL WINDOW program AS (PARTITION BY kind)
     )
 )

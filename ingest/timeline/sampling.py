@@ -20,7 +20,7 @@ COUNTER_LINES = {"_counters_": 1, "XLA TraceMe": 2}
 _OWN_CLOCK_NS = 2e15
 """As in events.sql."""
 _ROWS_AT_ONCE = 1 << 18
-_SAMPLES_AT_ONCE = 1 << 20
+_SAMPLES_AT_ONCE = 1 << 19
 _RUNNING_OPS = 1 << 18
 _FIRST_ID = 1 << 42
 """Above the events' rows, which samples.sql takes as ids."""

@@ -18,8 +18,8 @@ def script(name: str) -> str:
 
 
 class Scratch:
-    def __init__(self, connection: DuckDBPyConnection) -> None:
-        self._connection = connection
+    def __init__(self, connection: DuckDBPyConnection, files: int) -> None:
+        self._connection, self.files = connection, files
         self._exposed: dict[str, Table] = {}
 
     def expose(self, tables: Mapping[str, Table]) -> None:
@@ -56,4 +56,4 @@ class Scratch:
 def scratch_database(workers: Workers, files: int = 1) -> Generator[Scratch]:
     """`files` are reduced at once, and share the memory."""
     with workers.connection() as connection, spilling(connection, workers.count, files):
-        yield Scratch(connection)
+        yield Scratch(connection, files)

@@ -14,7 +14,7 @@ from .sampling import COUNTER_LINES, MODULES, OPS, sample_plane
 from .scratch import Scratch
 from .xplane_tuned import Line, Plane, Slice, XPlaneFile
 
-SLICE_METADATA_BYTES = 16 << 20
+SLICE_METADATA_BYTES = 8 << 20
 
 _SAMPLES = {
     "device_facts": ("plane",),
