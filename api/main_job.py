@@ -16,7 +16,7 @@ from ..basics.chores import while_waiting
 from ..basics.errors import InputError
 from ..ingest import Profile, read_profile
 from ..ingest.recognize import Kind, recognize
-from ..model import Hardware, Steps, load_hardware
+from ..model import Hardware, Steps, built_in_devices, load_hardware
 from ..results import Analysis
 from ..store import QueryResult, Store, is_store_file
 from ..texts import text
@@ -71,7 +71,7 @@ class Job:
         hardware = None if self.device is None else load_hardware(self.device)
         load_rules = cache(self._load_rules)
         with _store_in_the_making() as store_when_made:
-            with while_waiting(load_rules):
+            with while_waiting(built_in_devices), while_waiting(load_rules):
                 profile = read_profile(self.profile, run=self.run, keep_events=keep_events)
             from ..compare import analyze, save_analysis
             from ..compare.run_summary import memory_timeline

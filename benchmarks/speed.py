@@ -1,6 +1,6 @@
 """Times the main job beside XProf, as whole processes, on real captures that are repeated.
 
-    ./run python benchmarks/speed.py CAPTURE.xplane.pb... [--megabytes 10 100 400 1000 3000]
+    ./run python benchmarks/speed.py CAPTURE.xplane.pb... [--megabytes 1 10 100 400 1000 3000]
 
 XProf runs under a cap on memory, with no cache, and is not tried above a size at which it failed.
 The floor is a process that only reads the file.
@@ -59,9 +59,9 @@ def shown(figures):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("captures", type=Path, nargs="+")
-    parser.add_argument("--megabytes", type=float, nargs="+", default=[10, 100, 400, 1000, 3000])
-    parser.add_argument("--repeats", type=int, default=3, help="up to 100 MB; once above that")
-    parser.add_argument("--cap-gb", type=float, default=3, help="on memory that is reserved")
+    parser.add_argument("--megabytes", type=float, nargs="+", default=[1, 10, 100, 400, 1000, 3000])
+    parser.add_argument("--repeats", type=int, default=5, help="up to 100 MB; 3 at most above that")
+    parser.add_argument("--cap-gb", type=float, default=1.5, help="on memory that is reserved")
     parser.add_argument("--xprof-cap-gb", type=float, default=12)
     options = parser.parse_args()
     ours, xprof = [SCRIPTS / "tpuperf-gap"], [SCRIPTS / "xprof", "get_hlo_stats"]
@@ -82,15 +82,14 @@ def main():
                     )
                 )
                 floor_s, _ = measure([sys.executable, "-c", READ, large], scratch, options.cap_gb)
-                pairs = [
-                    (
-                        in_a_new_folder(ours, large, options.cap_gb),
-                        in_a_new_folder(xprof, large, options.xprof_cap_gb)
-                        if xprof_works
-                        else None,
+                pairs, tries_xprof = [], xprof_works
+                for _ in range(options.repeats if megabytes <= 100 else min(options.repeats, 3)):
+                    own = in_a_new_folder(ours, large, options.cap_gb)
+                    other = (
+                        in_a_new_folder(xprof, large, options.xprof_cap_gb) if xprof_works else None
                     )
-                    for _ in range(options.repeats if megabytes <= 100 else 1)
-                ]
+                    pairs.append((own, other))
+                    xprof_works = other is not None
             own, other = map(median, zip(*pairs, strict=True))
             cells = [
                 capture.parent.name,
@@ -100,10 +99,9 @@ def main():
                 shown(own),
             ]
             cells += [
-                shown(other) if xprof_works else "not tried",
+                shown(other) if tries_xprof else "not tried",
                 f"{other[0] / own[0]:.1f}" if own and other else "",
             ]
-            xprof_works = other is not None
             print(f"| {' | '.join(cells)} |", flush=True)
 
 

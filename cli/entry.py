@@ -25,8 +25,11 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     """The exit status."""
-    from .commands import app  # late, so that Ctrl-C is handled while it loads
+    from .commands import load_commands  # late, so that Ctrl-C is handled while it loads
 
+    # Every command is a word, so this can only be a profile.
+    is_path = bool(arguments) and not arguments[0].isalpha() and not arguments[0].startswith("-")
+    app = load_commands(main_job_only=is_path)
     commands = [command.name or "" for command in app.registered_commands]
     try:
         language, arguments = _without_language(arguments)

@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM end a command at once and in silence, once it has cleaned up."""
 
+import atexit
 import gc
 import os
 import signal
@@ -43,6 +44,15 @@ def _watch(signals: int) -> None:
     _leave(number)
 
 
+def _skip_the_teardown(ended: list[int]) -> None:
+    """Freeing each object and library in turn is a twentieth of a small job."""
+    for status in ended:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
+
+
 def exit_with(command: Callable[[], int]) -> NoReturn:
     """With the command's status, or 128 and the number of the signal that stopped it."""
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -52,9 +62,12 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
     threading.Thread(target=_watch, args=(signals,), daemon=True).start()
+    ended: list[int] = []
+    atexit.register(_skip_the_teardown, ended)  # before the libraries' handlers, so it runs last
     try:
         status = command()
         if not _received:
+            ended.append(status)
             sys.exit(status)
     except BaseException:
         if not _received:

@@ -1,6 +1,5 @@
 """Settings for the command's own process. Starting up is most of a small job."""
 
-import atexit
 import gc
 import os
 import sys
@@ -33,7 +32,6 @@ def prepare_process(arguments: list[str]) -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
 
 
 def _share_one_heap_under_a_cap() -> None:

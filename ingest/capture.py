@@ -1,7 +1,10 @@
 """Reads one capture: every file through its reader. A bad file among good ones is skipped."""
 
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
+from ..basics.chores import while_waiting
 from ..basics.errors import InputError
 from ..texts import text
 from .compiler_files import read_compile_info, read_hlo, read_schedules
@@ -62,7 +65,8 @@ def _read(
 
                 read_export(reading.profile, capture.export, capture.root)
             else:
-                read_timelines(reading, distant)
+                with while_waiting(partial(import_module, ".hlo.proto", __package__)):
+                    read_timelines(reading, distant)
                 for read in (read_hlo, _read_evaluation, read_schedules, read_compile_info):
                     read(reading)
                 _conclude(reading, accept_empty=accept_empty)

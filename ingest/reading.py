@@ -10,7 +10,6 @@ from ..basics.files import describe_os_error, within_memory
 from ..store import Table
 from .discover import Capture
 from .hlo.module import Module
-from .hlo.proto import parse_hlo_proto
 from .hlo.selection import Program, split_program_name
 from .profile import Profile
 from .recognize import Kind
@@ -43,6 +42,8 @@ class Reading:
             self.problems[path] = describe_os_error(path, error)
 
     def add_proto(self, label: str, content: bytes) -> None:
+        from .hlo.proto import parse_hlo_proto  # protobuf loads while the timelines are read
+
         module = parse_hlo_proto(content)
         module.program_id = split_program_name(label)[1]
         self.modules.append((label, module))

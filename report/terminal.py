@@ -21,7 +21,11 @@ _MAY_BREAK = re.compile(r"(?<=[\u4e00-\u9fff\u3001\u3002\uff09\uff0c\uff1a\uff1b
 def to_terminal(blocks: list[Block], width: int, *, color: bool) -> str:
     output = StringIO()
     console = Console(
-        file=output, width=width, force_terminal=color, color_system="standard" if color else None
+        file=output,
+        width=width,
+        emoji=False,
+        force_terminal=color,
+        color_system="standard" if color else None,
     )
     for block in blocks:
         if isinstance(block, Code):

@@ -13,7 +13,7 @@ import pytest
 import typer
 from samples import ATTENTION_STEPS, FIXTURES, ROOT
 from tpuperf_gap import api, offline
-from tpuperf_gap.cli.commands import app
+from tpuperf_gap.cli.commands import load_commands
 from tpuperf_gap.compare.rules import METRICS, load_rules
 from tpuperf_gap.results import Analysis
 
@@ -21,7 +21,7 @@ PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
     for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
 }
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(load_commands()).commands
 NEEDS_THE_READERS_OWN = re.compile(r"://|profile_dir")
 """A bucket, a cluster, a capture or a kernel. Such a command is checked, and not run."""
 PRINTED = {

@@ -2,20 +2,18 @@
 
 from importlib import import_module
 
+from typer import Typer
+
 from ..app import app
 
-# In the order of --help.
-for _name in [
-    "main_job",
-    "theory",
-    "offline",
-    "whole_profile",
-    "nightly",
-    "gate",
-    "sql",
-    "profilers",
-    "catalogues",
-]:
-    import_module(f"{__name__}.{_name}")
+_AREAS = (
+    *("main_job", "theory", "offline", "whole_profile"),
+    *("nightly", "gate", "sql", "profilers", "catalogues"),
+)
+"""In the order of --help."""
 
-__all__ = ["app"]
+
+def load_commands(*, main_job_only: bool = False) -> Typer:
+    for area in _AREAS[:1] if main_job_only else _AREAS:
+        import_module(f"{__name__}.{area}")
+    return app

@@ -21,6 +21,7 @@ class Scratch:
     def __init__(self, connection: DuckDBPyConnection, files: int) -> None:
         self._connection, self.files = connection, files
         self._exposed: dict[str, Table] = {}
+        """Kept, because a spilled table's files last only as long as it does."""
 
     def expose(self, tables: Mapping[str, Table]) -> None:
         for name, rows in tables.items():
