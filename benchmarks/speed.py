@@ -81,6 +81,7 @@ def main():
                         [sys.executable, writer, capture, str(megabytes), large]
                     )
                 )
+                os.sync()  # or the kernel writes the file out while the commands are timed
                 floor_s, _ = measure([sys.executable, "-c", READ, large], scratch, options.cap_gb)
                 pairs, tries_xprof = [], xprof_works
                 for _ in range(options.repeats if megabytes <= 100 else min(options.repeats, 3)):
