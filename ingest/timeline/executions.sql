@@ -33,17 +33,25 @@ JOIN (FROM kinds WHERE kind = program) k USING (program);
 
 -- Slices and planes number the same op differently. An op's first batch stands for all.
 CREATE TABLE batches AS
-SELECT s.rowid AS batch, s.* EXCLUDE (each_self_ps, occurrences_other_than_one), p.device, x.program, x.counted,
-    min(s.rowid) OVER (PARTITION BY p.device, x.program, l.program_id, l.name, l.module, l.kernel) AS first_batch
-FROM op_batches s JOIN labels l USING (label) JOIN device_facts p USING (plane)
+WITH summed AS (
+    SELECT row_number() OVER () AS batch, plane, execution, label, sum(occurrences) AS occurrences,
+        sum(total_ps) AS total_ps, sum(self_ps) AS self_ps, min(start_ps) AS start_ps, sum(len(each_self_ps)) AS samples
+    FROM op_batches GROUP BY plane, execution, label
+)
+SELECT s.*, p.device, x.program, x.counted,
+    min(s.batch) OVER (PARTITION BY p.device, x.program, l.program_id, l.name, l.module, l.kernel) AS first_batch
+FROM summed s JOIN labels l USING (label) JOIN device_facts p USING (plane)
 LEFT JOIN numbered_executions x USING (execution);
 
--- Quantiles hold all their samples in memory, so a large table is taken in parts.
+CREATE VIEW counted_samples AS
+SELECT b.first_batch, s.each_self_ps, s.occurrences_other_than_one
+FROM op_batches s JOIN batches b USING (execution, label) WHERE b.counted;
+
 -- An op in a branch that is taken half the time costs half its median.
-CREATE MACRO typical_part(parts, part) AS TABLE
+CREATE MACRO typical_of(lists) AS TABLE
 SELECT first_batch, count(*) AS samples, median(coalesce(occurrences, 1)) * samples AS counted_occurrences,
     quantile_cont(self_ps, [0.25, 0.5, 0.75]) AS quartiles_ps
 FROM (
-    SELECT b.first_batch, unnest(s.each_self_ps) AS self_ps, unnest(s.occurrences_other_than_one) AS occurrences
-    FROM op_batches s JOIN batches b ON b.batch = s.rowid WHERE b.counted AND hash(b.first_batch) % parts = part
+    SELECT first_batch, unnest(each_self_ps) AS self_ps, unnest(occurrences_other_than_one) AS occurrences
+    FROM query_table(lists)
 ) GROUP BY first_batch;

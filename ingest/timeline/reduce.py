@@ -102,11 +102,7 @@ def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:
     if reduced.earliest_line_ns is None or reduced.earliest_line_ns >= _EPOCH_NS:
         reduced.started_ns = None  # older captures put the time from the epoch on each line instead
     scratch.run("executions")
-    ((samples,),) = scratch.rows("SELECT coalesce(sum(len(each_self_ps)), 0) FROM op_batches")
-    parts = samples * scratch.files // _SAMPLES_AT_ONCE + 1
-    for part in range(parts):
-        verb = "INSERT INTO typical" if part else "CREATE TABLE typical AS"
-        scratch.execute(f"{verb} FROM typical_part({parts}, {part})")
+    _take_quantiles(scratch)
     scratch.run("reduce")
     queries = {"devices": "FROM devices", "executions": _EXECUTIONS, "ops": _OPS}
     queries |= {"counters": script("counters")} if scratch.has("FROM counter_samples") else {}
@@ -116,6 +112,26 @@ def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:
         queries |= {name: f"FROM {name}" for name in _WHOLE_PROFILE} | {"ops": "FROM whole_ops"}
         reduced.intervals = {name: scratch.table(f"FROM {name}") for name in _INTERVALS}
     reduced.tables |= {name: scratch.table(query) for name, query in queries.items()}
+
+
+def _take_quantiles(scratch: Scratch) -> None:
+    """They hold their samples in memory, so many are taken in parts, sorted for a quick scan."""
+    ((samples,),) = scratch.rows("SELECT coalesce(sum(samples), 0) FROM batches WHERE counted")
+    parts = samples * scratch.files // _SAMPLES_AT_ONCE + 1
+    if parts == 1:
+        scratch.execute("CREATE TABLE typical AS FROM typical_of(counted_samples)")
+        return
+    scratch.execute(f"""
+        CREATE TABLE parts AS
+        SELECT *, hash(first_batch) % {parts} AS part FROM counted_samples ORDER BY part;
+        DROP TABLE op_batches
+    """)
+    for part in range(parts):
+        scratch.execute(f"""
+            CREATE OR REPLACE VIEW part AS FROM parts WHERE part = {part};
+            {"INSERT INTO typical" if part else "CREATE TABLE typical AS"} FROM typical_of(part)
+        """)
+    scratch.execute("DROP TABLE parts")
 
 
 def _hbm_bytes(scratch: Scratch) -> pa.Table:

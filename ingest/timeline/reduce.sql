@@ -1,4 +1,4 @@
--- From the batches, and the rows of typical_part in `typical` (executions.sql), to ops and devices.
+-- From the batches, and the rows of typical_of in `typical` (executions.sql), to ops and devices.
 
 CREATE TABLE ops AS
 WITH totals AS (
