@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from ..basics.errors import InputError
+from ..basics.errors import InputError, NoRoomError
 from ..compare.saving import Stamp
 from ..results.nightly import IngestedRun, IngestReport, PruneReport
 from ..store import Row, Store
@@ -35,7 +35,7 @@ def ingest_all(
                 is_read, analysis = True, run.analysis
                 stored_id = run.keep_in(db, wait_s)
         except InputError as error:
-            if is_read:  # it is the store that failed, and would again
+            if is_read or isinstance(error, NoRoomError):  # the store or the machine failed
                 done = f" ({len(report.runs)} runs before {found.path} were dealt with)"
                 raise InputError(f"{error}{done * bool(report.runs)}") from None
             report.runs.append(IngestedRun(path=found.path, outcome="unreadable", error=str(error)))

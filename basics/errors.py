@@ -10,6 +10,10 @@ class InputError(Exception):
     """Bad input or usage. The message names the file, the place and the cause."""
 
 
+class NoRoomError(InputError):
+    """Memory or the disk ran out. The input is not at fault, so it must not be skipped."""
+
+
 class LimitError(ValueError):
     """Input past a stated limit, found by a reader that does not know the file's name."""
 

@@ -12,7 +12,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .errors import InputError, NoRoomError
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 LFS_ADVICE = "a Git LFS pointer, not the file itself; run `git lfs pull`"
@@ -56,7 +56,7 @@ def within_memory(path: Path) -> Generator[None]:
     try:
         yield
     except MemoryError:
-        raise InputError(f"{path}: there is not enough memory to read it") from None
+        raise NoRoomError(f"{path}: there is not enough memory to read it") from None
 
 
 def _too_large(path: Path, limit_bytes: int, when: str = "") -> InputError:

@@ -15,6 +15,7 @@ from .output import print_message
 from .progress import showing_progress
 from .startup import load_the_report, prepare_process
 
+_NO_MEMORY = "there is not enough memory for this input"
 _LIST_OPTIONS = ("--args", "--results")
 
 
@@ -40,14 +41,20 @@ def run(arguments: list[str]) -> int:
     except InputError as error:
         return _refuse(str(error))
     except MemoryError:
-        return _refuse("there is not enough memory for this input")
+        return _refuse(_NO_MEMORY)
     except OSError as error:
         return _refuse(_described(error))
     except RuntimeError as error:
         # Before Python 3.13, this is how Path.resolve reports a link that loops.
         if isinstance(cause := error.__context__, OSError) and cause.errno == errno.ELOOP:
             return _refuse(_described(cause))
+        if "start new thread" in str(error):
+            return _refuse("no thread can be started: raise the limit on memory or on processes")
         raise
+    except Exception as error:
+        if type(error).__name__ != "OutOfMemoryException":  # DuckDB's, which may not be loaded
+            raise
+        return _refuse(_NO_MEMORY)
     return 0
 
 

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM end a command at once and in silence, once it has cleaned up."""
+"""Ctrl-C, SIGTERM and SIGHUP end a command at once and in silence, once it has cleaned up."""
 
 import atexit
 import gc
@@ -11,7 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-_CLEAN_UP_S = 0.7
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_CLEAN_UP_S = 0.45
 
 _received: list[int] = []
 
@@ -47,15 +48,15 @@ def _watch(signals: int) -> None:
 def _skip_the_teardown(ended: list[int]) -> None:
     """Freeing each object and library in turn is a twentieth of a small job."""
     for status in ended:
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError):  # Python's own exit then reports it
+            for stream in filter(None, (sys.stdout, sys.stderr)):
                 stream.flush()
-        os._exit(status)
+            os._exit(status)
 
 
 def exit_with(command: Callable[[], int]) -> NoReturn:
     """With the command's status, or 128 and the number of the signal that stopped it."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as in a script's background job
             signal.signal(number, _interrupt)
     signals, wakeup = os.pipe()

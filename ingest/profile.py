@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..store import EVENT_TABLES, Store, Table, spill
+from ..store import EVENT_TABLES, Store, Table, needing_room, spill
 
 Rows = Table | list[dict[str, Any]]
 _HELD_BYTES = 32 << 20
@@ -36,7 +36,8 @@ class Profile:
             and (size_bytes := rows.get_total_buffer_size()) > _SMALL_BYTES
         ):
             self._held_bytes += size_bytes
-            rows = spill(rows) if self._held_bytes > _HELD_BYTES else rows
+            with needing_room(self.path):
+                rows = spill(rows) if self._held_bytes > _HELD_BYTES else rows
         if len(rows):
             self.batches.append((table, rows, constants))
 

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..basics.errors import InputError
+from ..basics.errors import InputError, NoRoomError
 from ..basics.files import describe_os_error, within_memory
 from ..store import Table
 from .discover import Capture
@@ -36,6 +36,8 @@ class Reading:
         try:
             with within_memory(path):
                 yield
+        except NoRoomError:
+            raise
         except InputError as error:
             self.problems[path] = str(error)
         except OSError as error:

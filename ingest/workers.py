@@ -16,7 +16,7 @@ Done = TypeVar("Done")
 MAX_THREADS = 8
 _MAX_FILES = 3
 """Reduced at once. Each has its metadata and a database, and all must fit in a gigabyte."""
-_STOP_WAIT_S = 0.4
+_STOP_WAIT_S = 0.3
 """After Ctrl-C. A thread that is deep in a parser is then left to end by itself."""
 
 

@@ -1,10 +1,11 @@
 """The DuckDB store: one schema for every run, in memory or in a file."""
 
-from .connection import scratch_connection, spilling, usable_cores, with_room
+from .connection import bound_memory, scratch_connection, usable_cores, with_room
 from .database import EVENT_TABLES, Row, Store
 from .files import WAIT_S, is_store_file
 from .migration import FORMAT_VERSION
 from .query import QueryResult
+from .room import needing_room
 from .spool import Spilled, Spool, Table, expose, fetch, pieces, spill
 
 __all__ = [
@@ -17,13 +18,14 @@ __all__ = [
     "Spool",
     "Store",
     "Table",
+    "bound_memory",
     "expose",
     "fetch",
     "is_store_file",
+    "needing_room",
     "pieces",
     "scratch_connection",
     "spill",
-    "spilling",
     "usable_cores",
     "with_room",
 ]

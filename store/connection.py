@@ -3,12 +3,15 @@
 import os
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from itertools import count
 from typing import TypeVar
 
 import duckdb
 
+from .room import ScratchFolder, scratch_folder
+
 Done = TypeVar("Done")
+_numbers = count()
 _MEMORY_BYTES = 384 << 20
 _MEMORY_BYTES_PER_THREAD = 96 << 20
 """With less, DuckDB's sorts and joins fail instead of spilling."""
@@ -21,18 +24,18 @@ def usable_cores() -> int:
 
 
 def connect(
-    target: str, *, read_only: bool = False, new: bool = False
+    target: str, *, read_only: bool = False, new: bool = False, folder: ScratchFolder | None = None
 ) -> duckdb.DuckDBPyConnection:
+    """It spills to `folder`, which the caller holds while the connection is open."""
     settings: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
-        # Each thread reserves memory, and DuckDB would start five for each of a server's cores.
-        "threads": min(usable_cores(), _MEMORY_BYTES // _MEMORY_BYTES_PER_THREAD),
+        "temp_directory": _spill_path(folder, target),
     }
+    if not read_only:  # each thread reserves memory, and only users' queries gain from many
+        settings["threads"] = min(usable_cores(), _MEMORY_BYTES // _MEMORY_BYTES_PER_THREAD)
     if not duckdb.__version__.startswith("1."):
-        settings["async_threads"] = 1
-    if target == ":memory:" or read_only:
-        settings["temp_directory"] = ""  # the default is .tmp in the working directory
+        settings["async_threads"] = 1  # the default is four for each core
     if new:
         settings["storage_compatibility_version"] = _OLDEST_READER
     connection = duckdb.connect(target, read_only=read_only, config=settings)
@@ -40,24 +43,26 @@ def connect(
     return connection
 
 
-def scratch_connection() -> duckdb.DuckDBPyConnection:
-    return connect(":memory:")
+def _spill_path(folder: ScratchFolder | None, target: str) -> str:
+    """DuckDB makes it when it is needed. Databases must not share one."""
+    own = next(_numbers) if target == ":memory:" else f"file{hash(target)}"
+    return f"{folder.path}/duckdb-{own}" if folder else ""
 
 
 @contextmanager
-def spilling(
-    connection: duckdb.DuckDBPyConnection, threads: int, databases: int = 1
-) -> Generator[None]:
-    """Bounds its memory, which `databases` share, and closes it at the end."""
+def scratch_connection() -> Generator[duckdb.DuckDBPyConnection]:
+    folder = scratch_folder()
+    with connect(":memory:", folder=folder) as connection:
+        yield connection
+
+
+def bound_memory(connection: duckdb.DuckDBPyConnection, threads: int, databases: int) -> None:
+    """To its share among `databases`. Rows then come in any order."""
     memory_bytes = max(_MEMORY_BYTES // databases, _MEMORY_BYTES_PER_THREAD)
-    threads = min(threads, memory_bytes // _MEMORY_BYTES_PER_THREAD)
-    with TemporaryDirectory(prefix="tpuperf-gap-") as folder, connection:
-        quoted = folder.replace("'", "''")
-        connection.execute(
-            f"SET temp_directory = '{quoted}'; SET memory_limit = '{memory_bytes}B';"
-            f" SET threads = {threads}; SET preserve_insertion_order = false"
-        )
-        yield
+    connection.execute(
+        f"SET memory_limit = '{memory_bytes}B'; SET preserve_insertion_order = false;"
+        f" SET threads = {min(threads, memory_bytes // _MEMORY_BYTES_PER_THREAD)}"
+    )
 
 
 def with_room(connection: duckdb.DuckDBPyConnection, work: Callable[[], Done]) -> Done:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +10,12 @@ import duckdb
 import pyarrow as pa
 
 from ..basics.errors import InputError
-from .connection import connect, lift_bound, spilling, usable_cores, with_room
+from .connection import bound_memory, connect, lift_bound, usable_cores, with_room
 from .files import WAIT_S, StoreFile
 from .migration import is_current, migrate, view_as_current
 from .query import QueryResult, run_query
 from .references import ALL_RUNS, matching_runs, one_run
+from .room import needing_room, scratch_folder
 from .schema import comment_statements, table_statements, view_statements
 from .spool import Spilled, Table, expose, fetch
 
@@ -59,15 +60,15 @@ class Store:
         on_wait: Callable[[], None] | None = None,
     ) -> None:
         self.path = None if path is None else Path(path)
-        self._spilling: ExitStack | None = None
+        self._folder, self._is_bounded = scratch_folder(), False
         self._has_views = self._has_comments = self.path is not None
         self._file = None if self.path is None else StoreFile(self.path, wait_s, on_wait)
         if self._file is None:
-            self._connection = connect(":memory:")
+            self._connection = connect(":memory:", folder=self._folder)
             self._connection.execute(table_statements())
             return
         with self._explained():
-            self._connection = self._file.connect(read_only=read_only)
+            self._connection = self._file.connect(self._folder, read_only=read_only)
         try:
             with self._explained():
                 self._make_current(self._file, read_only)
@@ -82,16 +83,16 @@ class Store:
         self.close()
 
     def close(self) -> None:
-        if self._spilling:
-            self._spilling.close()
         self._connection.close()
+        self._folder = None
         if self._file:
             self._file.release()
 
     @contextmanager
     def _explained(self) -> Generator[None]:
         try:
-            yield
+            with nullcontext() if self.path else needing_room("the profile"):
+                yield
         except duckdb.Error as error:
             # A failed checksum is of the base class itself.
             if type(error) is not duckdb.Error and not isinstance(error, _OF_THE_FILE):
@@ -104,7 +105,7 @@ class Store:
             return
         if read_only:
             self._connection.close()
-            self._connection = connect(":memory:")
+            self._connection = connect(":memory:", folder=self._folder)
             view_as_current(self._connection, file.attach(self._connection))
             self._has_comments = False
             return
@@ -151,7 +152,9 @@ class Store:
         """Adds all that `source` holds of a run."""
         for table in source._tables_of_runs():
             rows = f"FROM _stored.{table} WHERE run_id = ?"
-            self.insert(table, fetch(source._connection, rows, run_id))
+            with source._explained():
+                fetched = fetch(source._connection, rows, run_id)
+            self.insert(table, fetched)
 
     def drop_runs(self, run_ids: Sequence[str]) -> None:
         for table in self._tables_of_runs() if run_ids else ():
@@ -179,22 +182,17 @@ class Store:
                 rows = pa.Table.from_pydict(columns)
             except UnicodeEncodeError:
                 rows = pa.Table.from_pydict(_storable(columns))
-        if isinstance(rows, Spilled):
-            self._bound_memory()
-        expose(self._connection, "incoming", rows)
+        if isinstance(rows, Spilled) and not self._is_bounded:
+            bound_memory(self._connection, usable_cores(), _STORES_AT_ONCE)
+            self._is_bounded = True
         extra = "".join(f", ${name} AS {name}" for name in constants)
-        self._connection.execute(
-            f"INSERT INTO _stored.{table} BY NAME SELECT *{extra} FROM incoming",
-            _storable(constants),
-        )
-        self._connection.unregister("incoming")
-
-    def _bound_memory(self) -> None:
-        if not self._spilling:
-            self._spilling = ExitStack()
-            self._spilling.enter_context(
-                spilling(self._connection, usable_cores(), _STORES_AT_ONCE)
+        with self._explained():
+            expose(self._connection, "incoming", rows)
+            self._connection.execute(
+                f"INSERT INTO _stored.{table} BY NAME SELECT *{extra} FROM incoming",
+                _storable(constants),
             )
+            self._connection.unregister("incoming")
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         """For the product's own SQL, over the `_stored` schema."""
@@ -217,6 +215,6 @@ class Store:
         if not self._has_comments and _READS_CATALOG.search(sql):
             self._connection.execute(comment_statements())
             self._has_comments = True
-        self._bound_memory()  # for the room to spill to: a user's query gets the whole machine
-        lift_bound(self._connection)
+        if self.path is None:  # a file's settings are shared with other threads' connections
+            lift_bound(self._connection)
         return run_query(self._connection, sql, parameters, write=write)

@@ -17,6 +17,7 @@ from ..basics.errors import InputError
 from ..basics.files import describe_os_error
 from .connection import connect
 from .migration import migrate
+from .room import ScratchFolder
 
 WAIT_S = 120.0
 _POLL_S = 0.05
@@ -61,7 +62,9 @@ class StoreFile:
         self.real_path = Path(os.path.realpath(path))
         self.thread = threading.get_ident()
 
-    def connect(self, *, read_only: bool) -> duckdb.DuckDBPyConnection:
+    def connect(
+        self, folder: ScratchFolder | None, *, read_only: bool
+    ) -> duckdb.DuckDBPyConnection:
         if not read_only and not self.path.parent.is_dir():
             raise InputError(f"{self.path}: there is no folder {self.path.parent}")
         try:
@@ -75,15 +78,15 @@ class StoreFile:
         # DuckDB would open a CSV or JSON file as a database, and take `md:x` for a URL.
         if not is_store_file(self.path):
             raise InputError(f"{self.path}: not a DuckDB file")
-        return self._when_free(lambda: self._opened(read_only))
+        return self._when_free(lambda: self._opened(folder, read_only))
 
-    def _opened(self, read_only: bool) -> duckdb.DuckDBPyConnection:
+    def _opened(self, folder: ScratchFolder | None, read_only: bool) -> duckdb.DuckDBPyConnection:
         """DuckDB would let two threads write at once, and then fail one of them."""
         with _turn:
             others = {file.thread for file in _open_here if file.real_path == self.real_path}
             if not read_only and others - {self.thread}:
                 raise duckdb.IOException("Could not set lock")
-            connection = connect(str(self.real_path), read_only=read_only)
+            connection = connect(str(self.real_path), read_only=read_only, folder=folder)
             _open_here.append(self)
         return connection
 

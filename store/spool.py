@@ -3,28 +3,32 @@
 import glob
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from .room import ScratchFolder, no_temporary_room, scratch_folder
+
 HELD_BYTES = 12 << 20
 _ROWS_AT_ONCE = 1 << 17
+_numbers = count()
 
 
 class _Part:
     """Its file lasts as long as it does."""
 
-    def __init__(self, table: pa.Table) -> None:
+    def __init__(self, table: pa.Table, folder: ScratchFolder) -> None:
+        self._folder, self.num_rows = folder, table.num_rows
+        self.path = Path(folder.path, f"{next(_numbers)}.parquet")
         import pyarrow.parquet as pq
 
-        self._folder = TemporaryDirectory(prefix="tpuperf-gap-")
-        self.path, self.num_rows = Path(self._folder.name, "rows.parquet"), table.num_rows
         pq.write_table(table, self.path, _ROWS_AT_ONCE, compression="lz4", use_dictionary=False)
 
     def __del__(self) -> None:
-        self._folder.cleanup()
+        self.path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Spool:
 
     def _write(self) -> None:
         if self._held:
-            self._parts += (_Part(pa.concat_tables(self._held)),)
+            self._parts += spill(pa.concat_tables(self._held)).parts
             self._held, self._held_bytes = (), 0
 
     def rows(self) -> Table:
@@ -71,7 +75,9 @@ class Spool:
 
 
 def spill(table: pa.Table) -> Spilled:
-    return Spilled((_Part(table),))
+    if (folder := scratch_folder()) is None:
+        raise no_temporary_room("no folder can be made for them")
+    return Spilled((_Part(table, folder),))
 
 
 def pieces(rows: Table) -> Iterator[pa.Table]:
@@ -98,6 +104,16 @@ def expose(connection: DuckDBPyConnection, name: str, rows: Table) -> None:
 def fetch(connection: DuckDBPyConnection, query: str, *parameters: object) -> Table:
     reader = connection.sql(query, params=parameters or None).to_arrow_reader(_ROWS_AT_ONCE)
     spool = Spool(pa.Table.from_batches([], reader.schema))
-    for batch in reader:
+    for batch in _batches(reader):
         spool.add(pa.Table.from_batches([batch]))
     return spool.rows()
+
+
+def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """Arrow passes on only the text of DuckDB's errors, such as "Out of Memory Error: ..."."""
+    try:
+        yield from reader
+    except (OSError, pa.ArrowException) as error:
+        name = str(error).partition(" Error")[0].replace(" ", "").lower() + "exception"
+        kinds = (kind for known, kind in vars(duckdb).items() if known.lower() == name)
+        raise next(kinds, duckdb.OperationalError)(str(error)) from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ...basics.errors import InputError
+from ...basics.errors import InputError, NoRoomError
 from ...basics.files import describe_os_error
 from ..digests import file_digest
 from ..recognize import Kind
@@ -54,6 +54,8 @@ def run_errand(errand: Errand, workers: Workers, scratch: Path, share: Share) ->
                     workers=workers,
                     share=share,
                 )
+        except NoRoomError:
+            raise
         except InputError as error:
             outcome.problem = str(error).replace(str(path), errand.name)
     return outcome

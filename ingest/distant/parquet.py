@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from ...store import Spool, Table, pieces
+from ...store import Spool, Table, needing_room, pieces
 from .errands import Outcome
 
 
@@ -38,11 +38,12 @@ def unpack(parcel: Parcel, connection: DuckDBPyConnection, scratch: Path) -> Out
     path = scratch / "table.parquet"
     for tables, files in zip(_groups_of_tables(parcel.outcome), parcel.files, strict=True):
         for name, parts in files.items():
-            spool = Spool()
-            for content in parts:
-                path.write_bytes(content)
-                spool.add(connection.read_parquet(str(path)).to_arrow_table())
-            tables[name] = spool.rows()
+            with needing_room("the workers' results"):
+                spool = Spool()
+                for content in parts:
+                    path.write_bytes(content)
+                    spool.add(connection.read_parquet(str(path)).to_arrow_table())
+                tables[name] = spool.rows()
     return parcel.outcome
 
 

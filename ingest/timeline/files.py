@@ -10,6 +10,7 @@ import duckdb
 
 from ...basics.errors import InputError
 from ...basics.progress import report_progress
+from ...store import Spilled, needing_room
 from ..recognize import describe_damage
 from ..workers import Share, Workers
 from .reduce import STATS_USED, Reduced, reduce_timeline
@@ -27,6 +28,7 @@ def reduce_file(
     """The timeline has its tables only with `keep_events`."""
     with (
         _unchanged(path),
+        needing_room(path),
         _explained(path),
         Workers(share.threads, workers) as own,
         _progress(path, own) as on_read,
@@ -57,6 +59,9 @@ def _reduce_xplane(
         if not keep_events:
             return xplane.header, reduce_in_slices(xplane, scratch, workers)
         timeline = xplane.timeline()
+    if not isinstance(timeline.tables["events"], Spilled):  # few enough to show in the file's order
+        scratch.expose({"inner_first": timeline.tables["events"]})
+        timeline.tables["events"] = scratch.table("FROM inner_first ORDER BY event")
     return timeline, reduce_timeline(timeline, scratch, all_counters=True)
 
 
@@ -108,9 +113,6 @@ def _explained(path: Path) -> Generator[None]:
         yield
     except (duckdb.OutOfRangeException, duckdb.ConversionException):
         raise InputError(f"{path}: damaged: its times are out of range") from None
-    except (duckdb.OutOfMemoryException, duckdb.IOException, MemoryError) as error:
-        cause = str(error).partition("\n")[0] or "out of memory"
-        raise InputError(f"{path}: no room to reduce it, in memory or in TMPDIR: {cause}") from None
 
 
 @contextmanager

@@ -109,6 +109,7 @@ def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:
     if all_counters:
         scratch.expose({"breakdowns": _hbm_bytes(scratch)})
         scratch.run("contents", "intervals")
+        queries["executions"] += "ORDER BY plane, start_ps"
         queries |= {name: f"FROM {name}" for name in _WHOLE_PROFILE} | {"ops": "FROM whole_ops"}
         reduced.intervals = {name: scratch.table(f"FROM {name}") for name in _INTERVALS}
     reduced.tables |= {name: scratch.table(query) for name, query in queries.items()}

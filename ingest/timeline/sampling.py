@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
 
 import pyarrow as pa
 
@@ -25,23 +24,33 @@ _RUNNING_OPS = 1 << 18
 _FIRST_ID = 1 << 42
 """Above the events' rows, which samples.sql takes as ids."""
 
-_FIELDS = {
-    "sampled_executions": ("start_ps end_ps execution kind length_ps", "busy_ps"),
-    "sampled_ops": ("batch label - -", "occurrences total_ps self_ps", "start_ps"),
-    "sampled_counters": ("batch label event_type stat_type", "total weighted covered_ps"),
-    "sampled_costs": ("event_type stat_type - -", "total events"),
+_INT, _DOUBLE = pa.int64(), pa.float64()
+_UNUSED = ("", _INT)
+_FIELDS: dict[str, list[tuple[str, pa.DataType]]] = {
+    "sampled_executions": [  # an Execution
+        *((name, _INT) for name in ("start_ps", "end_ps", "execution", "kind", "length_ps")),
+        *(("busy_ps", _DOUBLE), _UNUSED),
+    ],
+    "sampled_ops": [  # this and the rest are Sums: four keys, three sums and a minimum
+        *(("batch", _INT), ("label", _INT), _UNUSED, _UNUSED),
+        *(("occurrences", _DOUBLE), ("total_ps", _DOUBLE), ("self_ps", _DOUBLE)),
+        ("start_ps", _INT),
+    ],
+    "sampled_counters": [
+        *((name, _INT) for name in ("batch", "label", "event_type", "stat_type")),
+        *(("total", _DOUBLE), ("weighted", _DOUBLE), ("covered_ps", _DOUBLE), _UNUSED),
+    ],
+    "sampled_costs": [
+        *(("event_type", _INT), ("stat_type", _INT), _UNUSED, _UNUSED),
+        *(("total", _DOUBLE), ("events", _DOUBLE), _UNUSED, _UNUSED),
+    ],
 }
-"""The sampler's records, for sampled*.sql: runs of integers and of doubles in turn."""
+"""The fields of the sampler's records, as sampled*.sql names them."""
 
 
 def _table(name: str, columns: list[Buffer]) -> pa.Table:
-    kinds = cycle((pa.int64(), pa.float64()))
-    runs = zip(_FIELDS[name], kinds, strict=False)
-    fields = [(field, kind) for run, kind in runs for field in run.split()]
-    pairs = zip(fields, columns, strict=False)
-    return pa.table(
-        {field: numbers(column, kind) for (field, kind), column in pairs if field != "-"}
-    )
+    pairs = zip(_FIELDS[name], columns, strict=True)
+    return pa.table({field: numbers(column, kind) for (field, kind), column in pairs if field})
 
 
 @dataclass
@@ -54,7 +63,7 @@ class _CounterPiece:
 def sample_plane(
     file: WireFile, plane: Plane, kinds: list[tuple[int, int, int]]
 ) -> dict[str, Table] | None:
-    """None where its events are too far out of order, or no line marks its executions."""
+    """None unless its lines are named, one has the executions, and one has the ops in order."""
     lines = [line for line in plane.lines if line.rest[0] < line.rest[1]]
     if any(not line.name for line in lines) or sum(line.name == OPS for line in lines) > 1:
         return None

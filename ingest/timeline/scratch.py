@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from ...store import Table, expose, fetch, spilling, with_room
+from ...store import Table, bound_memory, expose, fetch, with_room
 from ..workers import Workers
 
 
@@ -56,5 +56,6 @@ class Scratch:
 @contextmanager
 def scratch_database(workers: Workers, files: int = 1) -> Generator[Scratch]:
     """`files` are reduced at once, and share the memory."""
-    with workers.connection() as connection, spilling(connection, workers.count, files):
+    with workers.connection() as connection:
+        bound_memory(connection, workers.count, files)
         yield Scratch(connection, files)

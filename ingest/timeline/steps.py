@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from ...store import Row, Table
+from ...store import Row, Table, needing_room
 from ..workers import Workers
 from .scratch import scratch_database
 
@@ -13,7 +13,7 @@ _PAIRS = pa.schema(
 
 
 def reduce_steps(intervals: dict[str, Table], collectives: list[Row]) -> dict[str, Table]:
-    with Workers() as workers, scratch_database(workers) as scratch:
+    with needing_room("the profile"), Workers() as workers, scratch_database(workers) as scratch:
         scratch.expose(intervals | {"collectives": pa.Table.from_pylist(collectives, _PAIRS)})
         scratch.run("steps")
         names = ("step_times", "collective_times", "device_times", "raw_step_ops")

@@ -2,6 +2,7 @@
 
 import random
 import statistics
+from weakref import WeakValueDictionary
 
 import pytest
 from random_planes import random_plane
@@ -18,7 +19,7 @@ from tpuperf_gap.basics.errors import InputError
 from tpuperf_gap.ingest import read_profile
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
 from tpuperf_gap.protos.xplane_pb2 import XPlane, XSpace
-from tpuperf_gap.store import Spilled, spool
+from tpuperf_gap.store import Spilled, room, spool
 
 pytest.importorskip("tpuperf_gap.ingest.timeline._decoder", reason="the tuned reader is not built")
 from tpuperf_gap.ingest.timeline import reduce, sampling, sliced, wire, xplane_tuned
@@ -148,6 +149,7 @@ def test_a_run_that_spills_is_stored_whole_and_leaves_nothing(tmp_path, monkeypa
 
     expected = stored("roomy.duckdb")
     (scratch := tmp_path / "odd [folder] x=1").mkdir()
+    monkeypatch.setattr(room, "_folders", WeakValueDictionary())
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
     monkeypatch.setattr(spool, "HELD_BYTES", 0)
     assert stored("cramped.duckdb") == expected and all(count for _, count in expected)
