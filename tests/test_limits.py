@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -138,12 +137,12 @@ def test_hlo_within_the_limits(tmp_path, text):
 def test_under_a_cap_on_memory(tmp_path, size_mib, cause):
     (path := tmp_path / "m.hlo.txt").write_text("HloModule m\n")
     os.truncate(path, size_mib * MIB)
+    command = Path(sys.executable).with_name("tpuperf-gap")
     done = subprocess.run(
-        [Path(sys.executable).with_name("tpuperf-gap"), path],
+        ["sh", "-c", 'ulimit -d 1536000 && exec "$@"', "sh", command, path],
         capture_output=True,
         text=True,
         check=False,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1500 * MIB,) * 2),
     )
     assert_refused((done.returncode, "", done.stderr), path, cause)
 

@@ -120,7 +120,7 @@ def test_workers_without_the_product_stay_alive(client, hosts, monkeypatch):
 def test_dask_knows_the_size_of_a_result():
     from dask.sizeof import sizeof
 
-    assert 3000 <= sizeof(Parcel(None, [{"a": bytes(1000)}, {"b": bytes(2000)}])) < 3100
+    assert 3000 <= sizeof(Parcel(None, [{"a": [bytes(1000)]}, {"b": [bytes(1000)] * 2}])) < 3100
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing(client, hosts, on_one_machine):

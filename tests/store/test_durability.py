@@ -62,7 +62,7 @@ def test_a_log_left_by_a_deleted_store_is_not_replayed(tmp_path):
 
 
 def test_a_file_system_without_locks_is_not_waited_for(tmp_path, monkeypatch):
-    def refuse(path, read_only):
+    def refuse(path, **_):
         raise duckdb.IOException(f'Could not set lock on file "{path}": Operation not supported')
 
     (tmp_path / "db").write_bytes(bytes(8) + b"DUCK")

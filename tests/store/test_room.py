@@ -1,7 +1,6 @@
 """Running out of room is the machine's fault, and few things need any."""
 
 import errno
-import resource
 import shutil
 import subprocess
 import sys
@@ -70,10 +69,7 @@ def test_an_error_in_the_middle_of_a_result_keeps_its_kind():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
 def test_the_command_starts_with_room_to_spare_under_a_cap_on_address_space():
-    done = subprocess.run(
-        [Path(sys.executable).with_name("tpuperf-gap"), PROFILE],
-        capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (900 << 20,) * 2),
-        check=True,
-    )
+    command = [Path(sys.executable).with_name("tpuperf-gap"), PROFILE]
+    capped = ["sh", "-c", 'ulimit -v 900000 && exec "$@"', "sh", *command]
+    done = subprocess.run(capped, capture_output=True, check=True)
     assert b"where the time goes" in done.stdout
