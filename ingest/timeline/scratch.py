@@ -58,4 +58,6 @@ def scratch_database(workers: Workers, files: int = 1) -> Generator[Scratch]:
     """`files` are reduced at once, and share the memory."""
     with workers.connection() as connection:
         bound_memory(connection, workers.count, files)
+        # DuckDB 1 takes an Arrow table for tiny, and would pick a join that is quadratic.
+        connection.execute("SET asof_loop_join_threshold = 0")
         yield Scratch(connection, files)

@@ -4,6 +4,7 @@ import random
 import statistics
 from weakref import WeakValueDictionary
 
+import pyarrow as pa
 import pytest
 from random_planes import random_plane
 from samples import FIXTURES, shared
@@ -17,7 +18,9 @@ from timeline_rows import (
 from tpuperf_gap import api
 from tpuperf_gap.basics.errors import InputError
 from tpuperf_gap.ingest import read_profile
+from tpuperf_gap.ingest.timeline.scratch import scratch_database
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
+from tpuperf_gap.ingest.workers import Workers
 from tpuperf_gap.protos.xplane_pb2 import XPlane, XSpace
 from tpuperf_gap.store import Spilled, room, spool
 
@@ -163,3 +166,10 @@ def test_a_file_that_is_cut_anywhere_is_refused(tmp_path):
         (path := tmp_path / "h.xplane.pb").write_bytes(whole[:size])
         with pytest.raises(InputError, match=r"damaged xplane: .* byte"):
             reduced_by_the_main_job(path)
+
+
+def test_a_join_by_time_on_arrow_tables_is_not_a_loop_in_a_loop():
+    with Workers(1) as workers, scratch_database(workers) as scratch:
+        scratch.expose({"a": pa.table({"t": [1, 2]}), "b": pa.table({"t": [1, 2]})})
+        ((_, plan),) = scratch.rows("EXPLAIN (FORMAT json) FROM a ASOF JOIN b USING (t)")
+    assert "ASOF_JOIN" in plan
