@@ -15,13 +15,12 @@ from .verdict import exceeds
 def compiled_cost(ops: Sequence[Op], *, has_estimates: bool) -> CompiledCost:
     known = [op for op in ops if op.cost_known and (op.accesses or op.kind is not OpKind.OTHER)]
     mxu_flops = round(sum(op.mxu_flops for op in known))
-    times_ns = [op.estimated_ns for op in ops if op.estimated_ns is not None]
     cost = CompiledCost(
         partial=not all(op.cost_known for op in ops),
         mxu_flops=mxu_flops if known else None,
         flops=mxu_flops + round(sum(op.vpu_flops for op in known)) if known else None,
         hbm_bytes=round(sum(op.hbm_bytes for op in known)) if known else None,
-        time_ns=sum(times_ns) if times_ns and has_estimates else None,
+        time_ns=total(op.estimated_ns for op in ops) if has_estimates else None,
     )
     if loops := [loop for op in ops for loop in op.schedule]:
         cost.vector_spills, cost.vector_fills = static_spills(loops)

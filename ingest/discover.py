@@ -21,7 +21,7 @@ _EXPECTED = (
     "*.xplane.pb, *.trace.json.gz, *.hlo_proto.pb, HLO text, eval_result.json, or an export of"
     " NVIDIA's, Intel's, Tenstorrent's, Ascend's or Apple's profilers"
 )
-_OBSTACLES_SHOWN = 3
+OBSTACLES_SHOWN = 3
 _TABLES = {".csv", ".tsv", ".sqlite", ".xml"}
 _WRITINGS = {".md", ".rst", ".py", ".pyc", ".ipynb", ".sh", ".c", ".cc", ".cpp", ".cu", ".h", ".so"}
 """In a folder, these are not exports, though they may quote one."""
@@ -64,7 +64,7 @@ def discover(profile: Path, run: str | None = None) -> Capture:
         )
     folders = _capture_folders(files, beside_exports=bool(exports))
     notes = [
-        text("inputs.not-searched", obstacle=obstacle) for obstacle in obstacles[:_OBSTACLES_SHOWN]
+        text("inputs.not-searched", obstacle=obstacle) for obstacle in obstacles[:OBSTACLES_SHOWN]
     ]
     if not folders and not exports:
         if notes:

@@ -45,8 +45,9 @@ Table = pa.Table | Spilled
 class Spool:
     """Gathers tables of one schema. A copy of it is a point to go back to."""
 
-    def __init__(self, empty: pa.Table | None = None) -> None:
-        self._empty = pa.table({}) if empty is None else empty
+    def __init__(self) -> None:
+        self._empty = pa.table({})
+        """The last empty table that was added, for its schema."""
         self._held: tuple[pa.Table, ...] = ()
         self._held_bytes = 0
         self._parts: tuple[_Part, ...] = ()
@@ -103,7 +104,8 @@ def expose(connection: DuckDBPyConnection, name: str, rows: Table) -> None:
 
 def fetch(connection: DuckDBPyConnection, query: str, *parameters: object) -> Table:
     reader = connection.sql(query, params=parameters or None).to_arrow_reader(_ROWS_AT_ONCE)
-    spool = Spool(pa.Table.from_batches([], reader.schema))
+    spool = Spool()
+    spool.add(pa.Table.from_batches([], reader.schema))
     for batch in _batches(reader):
         spool.add(pa.Table.from_batches([batch]))
     return spool.rows()

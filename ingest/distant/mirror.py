@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...basics.errors import InputError
+from ..discover import OBSTACLES_SHOWN
 from ..profile import Profile
 from ..recognize import MAX_LOG_BYTES, Kind, kind_by_name
 from ..walking import MAX_FILES
@@ -24,7 +25,6 @@ from .storage import RemoteFile, file_system, list_files, reaching
 _HEAD_BYTES = 64 << 10
 """What `recognize` looks at."""
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "created", "date_time")
-_OBSTACLES_SHOWN = 3
 
 
 class Mirror:
@@ -75,7 +75,7 @@ class Mirror:
             return None
 
         with Workers(MAX_THREADS) as workers:
-            self.obstacles = [*filter(None, workers.map(start, self.files))][:_OBSTACLES_SHOWN]
+            self.obstacles = [*filter(None, workers.map(start, self.files))][:OBSTACLES_SHOWN]
 
     def _start(self, path: Path, info: dict[str, Any], check: Callable[[], None]) -> None:
         remote, kind, head = self.files[path], kind_by_name(path), b""

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from itertools import groupby
 
-from ...basics.shapes import VMEM, Array, arrays_in, parse_shape
+from ...basics.shapes import VMEM, Array, arrays_in, parse_shape, total_bytes
 from ...store import Row
 from .module import Instruction, Module
 from .pallas import describe_kernel
@@ -69,7 +69,7 @@ def _scoped_vmem_bytes(config: str) -> int | None:
 def _sizes(text: str) -> Row:
     arrays = arrays_in(shape := parse_shape(text))
     return {
-        "logical_bytes": sum(array.logical_bytes for array in arrays),
+        "logical_bytes": total_bytes(shape),
         "padded_bytes": sum(array.padded_bytes for array in arrays),
         "memory_space": shape.memory_space if isinstance(shape, Array) else None,
     }

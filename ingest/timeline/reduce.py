@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from ...store import Table
+from ...store import Spool, Table
 from .scratch import Scratch, script
 from .tables import Timeline
 
@@ -90,11 +90,11 @@ def sample_events(scratch: Scratch, reduced: Reduced) -> None:
     if scratch.has(_HAS_COUNTERS):
         scratch.run("counter_samples")
     elif scratch.has("FROM device_facts WHERE platform = 'gpu'"):
-        earlier = reduced.tables.get("counters")
-        launches = scratch.small_table(script("kernel_details"))
-        reduced.tables["counters"] = (
-            pa.concat_tables([earlier, launches]) if isinstance(earlier, pa.Table) else launches
-        )
+        launches = Spool()
+        if "counters" in reduced.tables:  # of an earlier slice
+            launches.add(reduced.tables["counters"])
+        launches.add(scratch.table(script("kernel_details")))
+        reduced.tables["counters"] = launches.rows()
 
 
 def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:

@@ -101,7 +101,7 @@ class _PlaneSampler:
             list(self._file.feed(line.rest, read))
         if not (count := sampler.order_executions()):
             return None
-        ops = Spool(self._batches())
+        ops = Spool()
         for line in self._lines(OPS):
             for _ in self._file.feed(line.rest, partial(sampler.read_ops, self._origin_ps(line))):
                 if len(sampler.each_self_time) > _SAMPLES_AT_ONCE:
@@ -111,7 +111,7 @@ class _PlaneSampler:
         sampler.finish_ops()
         self._place_counters(is_last=True)
         ops.add(self._batches())
-        executions = Spool(_table("sampled_executions", sampler.take_executions(0, 0)))
+        executions = Spool()
         for first in range(0, count, _ROWS_AT_ONCE):
             columns = sampler.take_executions(first, _ROWS_AT_ONCE)
             executions.add(_table("sampled_executions", columns))

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from ...store import Table, bound_memory, expose, fetch, with_room
@@ -48,9 +47,6 @@ class Scratch:
 
     def table(self, query: str) -> Table:
         return with_room(self._connection, lambda: fetch(self._connection, query))
-
-    def small_table(self, query: str) -> pa.Table:
-        return with_room(self._connection, lambda: self._connection.sql(query).to_arrow_table())
 
 
 @contextmanager

@@ -69,8 +69,7 @@ class Slice:
 class _EventReader:
     def __init__(self, file: WireFile) -> None:
         self._file, self._rows = file, EventRows()
-        events, stats = self._rows.take()
-        self._events, self._stats = Spool(events_table(events)), Spool(stats_table(stats))
+        self._events, self._stats = Spool(), Spool()
 
     def read(self, plane: PlaneIndex, row: int, extent: Extent) -> bytes:
         """Returns the fields that lie among the events."""
