@@ -79,7 +79,7 @@ def compile_for_tpu(
     target = find_target(device, device_count)
     folder = Path(output).expanduser()
     check_replaceable(folder)
-    require("compiling", "jax", "libtpu")
+    require("compiling", "jax", "jax", "libtpu")
 
     request = Request(
         program, label, signature, reader.mesh, tuple(donate), target, llo, strip_paths

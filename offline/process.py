@@ -14,15 +14,17 @@ from ..basics.errors import InputError
 from .request import REPLY_FILE, REQUEST_FILE, Trace
 
 _LONGEST_WAIT_S = 7 * 24 * 3600
+_INSTALL_HINTS = {
+    "steps": "pip install '.[steps]' in a checkout",
+    "jax": "pip install '.[jax]' in a checkout (Linux on x86-64)",
+}
 
 
-def require(job: str, *packages: str) -> None:
+def require(job: str, extra: str, *packages: str) -> None:
     for package in packages:
         if importlib.util.find_spec(package) is None:
-            raise InputError(
-                f"{job} needs {package}, which is not installed: "
-                "pip install '.[jax]' in a checkout (Linux on x86-64)"
-            )
+            hint = _INSTALL_HINTS[extra]
+            raise InputError(f"{job} needs {package}, which is not installed: {hint}")
 
 
 def _child_environment(scratch: Path) -> dict[str, str]:

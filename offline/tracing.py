@@ -33,7 +33,7 @@ def convert_stablehlo(mlir: str | bytes, label: str, time_limit_s: float) -> byt
 
 
 def _hlo(request: Trace, time_limit_s: float) -> bytes:
-    require("reading a function or StableHLO", "jax")
+    require("reading a function or StableHLO", "steps", "jax")
     with tempfile.TemporaryDirectory(prefix="tpuperf-gap-") as name:
         scratch = Path(name).absolute()
         run_child("tracing_child", request, scratch, time_limit_s)
