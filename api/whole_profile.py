@@ -12,7 +12,7 @@ from ..basics.errors import InputError
 from ..model import Hardware, load_hardware
 
 if TYPE_CHECKING:
-    from ..compare.whole_profile.subject import Subject
+    from ..compare.questions.run_selection import RunSelection
     from ..results.comm import CommReport
     from ..results.compute import ComputeReport
     from ..results.contents import InspectReport
@@ -27,7 +27,7 @@ _PLANE = re.compile(r"(/device:)?([TG]PU:)\d+|\d+", re.I)
 
 def inspect(source: str | Path, *, run: str | None = None) -> "InspectReport":
     """What the profile holds, and what its capture lacks."""
-    from ..compare.whole_profile.contents import contents
+    from ..compare.questions.contents import contents
 
     return _answer(contents, source, run, accept_empty=True)
 
@@ -44,7 +44,7 @@ def compute(
     plane: int | str | None = None,
 ) -> "ComputeReport":
     """Where the time goes. `step` is a number or a range such as `5-9`; `plane` is one device."""
-    from ..compare.whole_profile.compute import compute as question
+    from ..compare.questions.compute import compute as question
 
     filters = {"module": module, "scope": scope, "step": step, "host": host, "plane": plane}
     return _answer(question, source, run, device, filters)
@@ -59,7 +59,7 @@ def memory(
     space: str = "HBM",
 ) -> "MemoryReport":
     """What is alive at the peak: of `module`, or else of the module with the highest peak."""
-    from ..compare.whole_profile.memory import memory as question
+    from ..compare.questions.memory import memory as question
 
     return _answer(lambda s: question(s, space), source, run, device, {"module": module})
 
@@ -80,8 +80,8 @@ def comm(
 ) -> "CommReport":
     """Every collective. `mesh` is the JAX mesh's shape; `mesh_spec` says how it lies on chips."""
     from ..basics.mesh import parse_mesh
-    from ..compare.whole_profile.comm import comm as question
-    from ..compare.whole_profile.mesh_spec import load_mesh_spec
+    from ..compare.questions.comm import comm as question
+    from ..compare.questions.mesh_spec import load_mesh_spec
 
     sizes = None if mesh is None else parse_mesh(mesh)
     spec = None if mesh_spec is None else load_mesh_spec(mesh_spec)
@@ -90,7 +90,7 @@ def comm(
 
 
 def _answer(
-    question: Callable[["Subject"], _Report],
+    question: Callable[["RunSelection"], _Report],
     source: str | Path,
     run: str | None,
     device: _Device = None,
@@ -100,7 +100,7 @@ def _answer(
     accept_empty: bool = False,
 ) -> _Report:
     from ..compare import load_rules
-    from ..compare.whole_profile.subject import Filters, Subject
+    from ..compare.questions.run_selection import Filters, RunSelection
     from ..store import Store, is_store_file
     from .keeping import open_store
 
@@ -115,7 +115,7 @@ def _answer(
     hardware = None if device is None else load_hardware(device)
     rules, chosen = load_rules((), thresholds), Filters(**given)
 
-    def ask(subject: Subject) -> _Report:
+    def ask(subject: RunSelection) -> _Report:
         if subject.has("exports"):
             raise InputError(
                 f"{source}: this command reads XLA's profiles. For another vendor's export, run"
@@ -126,7 +126,7 @@ def _answer(
     if is_store_file(Path(source)):
         with open_store(Path(source)) as store:
             row = store.find_run(run)
-            subject = Subject(store, row["run_id"], rules, chosen, hardware, row)
+            subject = RunSelection(store, row["run_id"], rules, chosen, hardware, row)
             report = ask(subject)
             report.warnings[:0] = subject.losses()
         report.run_id, report.name = row["run_id"], row["name"] or ""
@@ -139,7 +139,7 @@ def _answer(
     profile = read_profile(source, run=run, accept_empty=accept_empty)
     with Store() as store:
         profile.write_summaries(store, "")
-        report = ask(Subject(store, "", rules, chosen, hardware))
+        report = ask(RunSelection(store, "", rules, chosen, hardware))
     report.name, report.partial = name_of(profile.path, profile.capture), profile.partial
     report.warnings[:0] = profile.warnings
     return report

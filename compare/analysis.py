@@ -9,26 +9,26 @@ from ..results import Analysis
 from ..store import Row, Store
 from ..texts import text
 from .breakdown import add_tables, group_ideal_ns
+from .case import Case
 from .causes import find_suspects
 from .causes.memory import hbm_peak, memory_suspects
 from .causes.signals import signals
 from .caveats import matching_warnings, missing_inputs, program_warnings
 from .device import choose_device
 from .findings import ledger_findings, ranked, to_finding
-from .fit import Fit
 from .hlo_theory import theory_from_hlo
+from .ideal import ideal_or_refuse, match_or_refuse, refuse_if_barely_covered
 from .ledger import Budget, Charge, ledger_lines, price
-from .measurements import Measurements
+from .matching.fit import Fit
 from .op_cost import estimator_slack_ns
-from .program import Program
 from .rules import Rules
-from .selection import Selection, select
-from .suspects import Case
+from .sources import Program
+from .sources.measurements import Measurements
+from .sources.selection import Selection, select
 from .timing import settle_times
-from .verdict import ideal_or_refuse, match_or_refuse, refuse_if_barely_covered
 
 if TYPE_CHECKING:
-    from .whole_model import WholeModel
+    from .causes.whole_model import WholeModel
 
 _MAX_ERROR_LENGTH = 400
 
@@ -91,7 +91,9 @@ def analyze_xla(
         peak = hbm_peak(store, run_id, candidate.row["module_id"])
     least_ops = rules["whole-model"].thresholds["min_ops"]
     if candidate and sum(op.kind.computes for op in candidate.whole_program.ops) >= least_ops:
-        from .whole_model import WholeModel  # a kernel's diagnosis need not wait for this import
+        from .causes.whole_model import (
+            WholeModel,  # a kernel's diagnosis need not wait for this import
+        )
 
         case.is_whole_model, model = True, WholeModel(store, run_id, candidate, case, analysis)
     _diagnose(case, analysis, found, fit, model, peak)

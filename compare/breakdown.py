@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from ..basics.units import total
 from ..model.roofline import add_theories
 from ..results import Analysis, CompiledCost, Group, MeasuredCost, OpResult, StepResult
+from .case import Case
 from .causes.vector import static_spills
+from .ideal import exceeds
 from .ledger import Charge, charges_by_op, ledger_lines
-from .program import Op, OpKind
-from .suspects import Case
-from .verdict import exceeds
+from .sources import Op, OpKind
 
 
 def compiled_cost(ops: Sequence[Op], *, has_estimates: bool) -> CompiledCost:

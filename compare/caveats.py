@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from ..basics.units import format_percent
 from ..results import Analysis
 from ..texts import text
+from .case import Case, listing
 from .causes.counters import is_plausible
 from .op_cost import load_of
-from .program import OpKind
-from .suspects import Case, listing
+from .sources import OpKind
 
 _NOTABLE_UNCOVERED_SHARE = 0.1
 

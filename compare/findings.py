@@ -8,11 +8,11 @@ from ..basics.expressions import parse_expression
 from ..results import Evidence, Finding, Severity
 from ..results.analysis import SEVERITIES
 from ..texts import first_few, text
-from .better_blocks import quoted_blocks
+from .case import CandidateFinding, Case, Figure
+from .causes.better_blocks import quoted_blocks
 from .ledger import Charge
 from .rules import Rule
-from .scopes import layer_of, stem_of
-from .suspects import Case, Figure, Suspect
+from .sources.scopes import layer_of, stem_of
 
 _PLUMBING = re.compile(
     r"->|^(while|body|cond|closed_call|shard_map|checkpoint|rematted_computation)$"
@@ -23,7 +23,7 @@ _ONE_PLACE = {"host-memory-wait", "hidden-spills", "repeated-reads", "shared-rea
 """Rules whose ops share one fix, wherever they are."""
 
 
-def _site(suspect: Suspect) -> str | None:
+def _site(suspect: CandidateFinding) -> str | None:
     """The end of the op's path of scopes, which it shares with the same op of the other layers."""
     if suspect.site or not suspect.ops:
         return suspect.site
@@ -33,7 +33,7 @@ def _site(suspect: Suspect) -> str | None:
     return re.sub(r"jit\(([^()]*)\)", r"\1", "/".join(path[-2:])) or stem_of(op.name)
 
 
-def _place(suspect: Suspect, case: Case) -> object:
+def _place(suspect: CandidateFinding, case: Case) -> object:
     """Repeated layers and unrolled loops share a source line, or else a name and a shape."""
     if not suspect.ops or suspect.rule in _ONE_PLACE:
         return None
@@ -44,22 +44,22 @@ def _place(suspect: Suspect, case: Case) -> object:
 
 
 def ledger_findings(
-    case: Case, suspects: Sequence[Suspect], charges: Sequence[Charge]
+    case: Case, suspects: Sequence[CandidateFinding], charges: Sequence[Charge]
 ) -> tuple[list[Finding], list[Charge]]:
     """Also returns the charges that are behind a finding. The rest are too small to name."""
-    costs_ns: dict[Suspect, float] = dict.fromkeys(suspects, 0.0)
+    costs_ns: dict[CandidateFinding, float] = dict.fromkeys(suspects, 0.0)
     for charge in charges:
         costs_ns[charge.suspect] += charge.time_ns
-    places: dict[str, dict[object, list[Suspect]]] = defaultdict(lambda: defaultdict(list))
+    places: dict[str, dict[object, list[CandidateFinding]]] = defaultdict(lambda: defaultdict(list))
     for suspect in sorted(suspects, key=lambda suspect: -costs_ns[suspect]):
         places[suspect.rule][_place(suspect, case)].append(suspect)
 
-    def cost_ns(folded: list[Suspect]) -> float:
+    def cost_ns(folded: list[CandidateFinding]) -> float:
         return sum(costs_ns[suspect] for suspect in folded)
 
     least_ns = case.rules["severity"].thresholds["min_share"] * case.time_ns
     findings: list[Finding] = []
-    named: set[Suspect] = set()
+    named: set[CandidateFinding] = set()
     for rule, by_place in places.items():
         ranked = sorted(by_place.values(), key=cost_ns, reverse=True)
         # A fault that is spread thin is still one fault: places that are no alarm alone are joined.
@@ -85,7 +85,10 @@ def _by_share(case: Case, cost_ns: float) -> Severity:
 
 
 def to_finding(
-    case: Case, folded: list[Suspect], cost_ns: float | None = None, graded_ns: float | None = None
+    case: Case,
+    folded: list[CandidateFinding],
+    cost_ns: float | None = None,
+    graded_ns: float | None = None,
 ) -> Finding:
     """The first suspect speaks for all. With no cost, the finding is outside the ledger."""
     first, rule = folded[0], case.rules[folded[0].rule]
@@ -134,7 +137,7 @@ def to_finding(
     )
 
 
-def _wording(rule: Rule, suspect: Suspect) -> tuple[str, str]:
+def _wording(rule: Rule, suspect: CandidateFinding) -> tuple[str, str]:
     """The user's own texts are taken as they are."""
     facts = {"op": suspect.ops[0].name if suspect.ops else ""} | suspect.facts
     if not rule.is_built_in:

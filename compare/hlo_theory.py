@@ -4,8 +4,8 @@ from ..basics.units import NS_PER_S
 from ..model import Hardware
 from ..model.roofline import name_bounds, share_floor
 from ..results import Theory
-from .dot_matching import duplicates
-from .program import Buffer, Program
+from .matching.by_dots import duplicates
+from .sources import Buffer, Program
 
 
 def theory_from_hlo(program: Program, hardware: Hardware | None) -> Theory:

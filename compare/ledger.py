@@ -13,14 +13,14 @@ from math import comb, prod
 from ..model import Hardware
 from ..model.roofline import Load, by_group, total_load
 from ..results import LedgerLine
+from .case import CandidateFinding, Case
 from .op_cost import load_of
-from .program import Op
-from .suspects import Case, Suspect
+from .sources import Op
 
 
 @dataclass(eq=False)
 class Charge:
-    suspect: Suspect
+    suspect: CandidateFinding
     op: Op | None
     time_ns: float
 
@@ -40,7 +40,9 @@ def charges_by_op(charges: Iterable[Charge]) -> dict[Op | None, list[Charge]]:
     return of_op
 
 
-def price(case: Case, suspects: Sequence[Suspect], budgets: Sequence[Budget]) -> list[Charge]:
+def price(
+    case: Case, suspects: Sequence[CandidateFinding], budgets: Sequence[Budget]
+) -> list[Charge]:
     """The last budget is the whole run's."""
     pricer = _Pricer(case)
     for suspect in (s for s in suspects if s.removes_ops):
@@ -96,15 +98,15 @@ class _Pricer:
         self.left_ns = dict(case.op_times_ns)
         self._case = case
         self._loads: dict[Op, Load] = {}
-        self._removed: dict[Op, list[Suspect]] = defaultdict(list)
+        self._removed: dict[Op, list[CandidateFinding]] = defaultdict(list)
         self._cluster: dict[Op, Op] = {}
 
-    def charge(self, suspect: Suspect, op: Op, time_ns: float) -> None:
+    def charge(self, suspect: CandidateFinding, op: Op, time_ns: float) -> None:
         time_ns = max(0, min(time_ns, self.left_ns.get(op, 0)))
         self.left_ns[op] = self.left_ns.get(op, 0) - time_ns
         self.charges.append(Charge(suspect, op, time_ns))
 
-    def price_changes(self, hardware: Hardware, suspects: list[Suspect]) -> None:
+    def price_changes(self, hardware: Hardware, suspects: list[CandidateFinding]) -> None:
         case = self._case
         loads = {op: load_of(op, hardware) for op, left_ns in self.left_ns.items() if left_ns > 0}
         outright = [s for s in suspects if s.saves_ns is not None and s.ops]
@@ -127,8 +129,8 @@ class _Pricer:
                 )
 
         changes = [s for s in suspects if s.saves_ns is None]
-        on_one_op: dict[Op, list[Suspect]] = defaultdict(list)
-        in_turn: dict[tuple[bool, bool, str], list[Suspect]] = defaultdict(list)
+        on_one_op: dict[Op, list[CandidateFinding]] = defaultdict(list)
+        in_turn: dict[tuple[bool, bool, str], list[CandidateFinding]] = defaultdict(list)
         for suspect in changes:
             advisory = case.rules[suspect.rule].advisory
             if advisory or suspect.joins_ops:
@@ -149,7 +151,7 @@ class _Pricer:
                 suspect, op, min(suspect.saves_ns or 0, self.left_ns.get(op, 0) - needed_ns)
             )
 
-    def _changed(self, op: Op, load: Load, suspects: Sequence[Suspect]) -> Load:
+    def _changed(self, op: Op, load: Load, suspects: Sequence[CandidateFinding]) -> Load:
         if not suspects:
             return load
         kept_bytes = sum(
@@ -162,10 +164,10 @@ class _Pricer:
             load.hbm_ns * kept_bytes / op.hbm_bytes if kept_bytes else 0,
         )
 
-    def _share_fairly(self, op: Op, suspects: list[Suspect]) -> None:
+    def _share_fairly(self, op: Op, suspects: list[CandidateFinding]) -> None:
         """One cause can hide another, so each gets its mean gain over all orders of removal."""
 
-        def time_without(removed: Sequence[Suspect]) -> float:
+        def time_without(removed: Sequence[CandidateFinding]) -> float:
             return max(self._changed(op, self._loads[op], [*self._removed[op], *removed]))
 
         for suspect in suspects:
@@ -192,11 +194,11 @@ class _Pricer:
         members = zip(self._loads, loads, roots, strict=True)
         return {op: load[binding[root]] for op, load, root in members}
 
-    def _remove_together(self, suspects: list[Suspect]) -> None:
+    def _remove_together(self, suspects: list[CandidateFinding]) -> None:
         """Ops that are joined run as one, so their units overlap."""
         before = self._shares_ns()
         blamed = {op: suspect for suspect in suspects for op in suspect.ops if op in self._loads}
-        leaders: dict[Suspect, Op] = {}
+        leaders: dict[CandidateFinding, Op] = {}
         for op, suspect in blamed.items():
             self._removed[op].append(suspect)
             if suspect.joins_ops:

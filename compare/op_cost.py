@@ -4,7 +4,7 @@ from ..basics.units import NS_PER_S, ratio
 from ..model import Hardware
 from ..model.roofline import Load, link_time_ns
 from ..model.tiling import core
-from .program import Dot, Loop, Op, OpKind, Program
+from .sources import Dot, Loop, Op, OpKind, Program
 
 SPILL_SLOTS = {"VSTORE": "VSTORE:SPILL", "VLOAD": "VLOAD:FILL"}
 """A slot, and the count of those among its uses that only save or restore a register."""

@@ -2,8 +2,8 @@
 
 from ..results import Analysis
 from .breakdown import compiled_cost
+from .case import Case
 from .op_cost import estimate_times, has_compiler_estimate
-from .suspects import Case
 
 
 def settle_times(case: Case, analysis: Analysis) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from ..basics.dtypes import BITS
 from ..basics.errors import InputError
 from ..basics.shapes import Array, Shape, arrays_in, parse_shape
-from ..compare.program.graph import Computation, Node, root_of, trip_count
+from ..compare.sources.xla.graph import Computation, Node, root_of, trip_count
 from ..ingest.hlo.module import Module
 from ..texts import text
 from .terms import PRODUCTS, Term, Value, View, paired_views, viewed, views_in, whole

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ..basics.dtypes import BITS
 from ..basics.shapes import Array
-from ..compare.program.graph import Node
+from ..compare.sources.xla.graph import Node
 
 PRODUCTS = ("dot", "ragged-dot", "convolution")
 _LEAST_ARITHMETIC_BITS = 16

@@ -19,7 +19,7 @@ from .schema import (
     view_statements,
 )
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The detectors: one module per family of causes. Each names suspects; the ledger prices them."""
 
-from ..suspects import Case, Suspect
+from ..case import CandidateFinding, Case
 from .counters import counter_suspects
 from .fusion import round_trips
 from .grid import tiny_blocks
@@ -14,7 +14,7 @@ from .whole_ops import needless_ops
 __all__ = ["find_suspects"]
 
 
-def find_suspects(case: Case) -> list[Suspect]:
+def find_suspects(case: Case) -> list[CandidateFinding]:
     suspects = [suspect for suspect in needless_ops(case) if case.holds(suspect)]
     if not (hardware := case.hardware):
         return suspects

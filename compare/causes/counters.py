@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...model import Hardware
+from ..case import CandidateFinding, Case, Facts, compiled, listing, measured, modelled
 from ..op_cost import load_of
-from ..program import Op
-from ..suspects import Case, Facts, Suspect, compiled, listing, measured, modelled
+from ..sources import Op
 
 _COUNTER_TOLERANCE = 0.8
 """An MXU counter below this share of what the FLOPs need cannot be right."""
@@ -15,7 +15,7 @@ def is_plausible(utilization_pct: float, time_ns: float, needed_ns: float) -> bo
     return utilization_pct / 100 * time_ns >= _COUNTER_TOLERANCE * needed_ns
 
 
-def counter_suspects(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
+def counter_suspects(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     for op in (op for op in ops if op.counters):
         load, time_ns = load_of(op, hardware), case.op_times_ns.get(op, 0)
         if waited_ns := op.counters.get("DMA wait"):
@@ -26,7 +26,7 @@ def counter_suspects(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[
                 "hbm_time": modelled(load.hbm_ns if op.cost_known else None, "ns"),
             }
             tensors = [buffer.label for buffer in op.inputs]
-            yield Suspect(
+            yield CandidateFinding(
                 "pipeline-wait", [op], facts, tensors, saves_ns=waited_ns, from_counter=True
             )
         if not op.schedule:
@@ -47,7 +47,7 @@ def counter_suspects(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[
     yield from _mxu(hardware, [], case.counters, case.time_ns, mxu_ns, ideal_ns)
 
 
-def _traffic(case: Case, hardware: Hardware) -> Iterator[Suspect]:
+def _traffic(case: Case, hardware: Hardware) -> Iterator[CandidateFinding]:
     theory, moved_bytes = case.theory, case.counters.get("HBM traffic")
     if not moved_bytes or not theory.hbm_bytes or not theory.time_ns:
         return
@@ -70,12 +70,14 @@ def _traffic(case: Case, hardware: Hardware) -> Iterator[Suspect]:
     )
     gain_ns = stretch * (moving_ns - max(theory.time_ns, hardware.hbm_time_ns(needed_bytes)))
     rule = "unfused-traffic" if is_fusion else "extra-traffic"
-    yield Suspect(rule, [], facts, tensors[:2], "medium", saves_ns=gain_ns, from_counter=True)
+    yield CandidateFinding(
+        rule, [], facts, tensors[:2], "medium", saves_ns=gain_ns, from_counter=True
+    )
 
 
 def _spills(
     case: Case, hardware: Hardware, ops: list[Op], counters: dict[str, float], executions: int
-) -> Iterator[Suspect]:
+) -> Iterator[CandidateFinding]:
     spilled, filled = counters.get("Vector Spills"), counters.get("Vector Fills")
     slots = case.rules["counted-spills"].thresholds
     # Stores and loads have slots of their own, and run side by side.
@@ -90,7 +92,9 @@ def _spills(
         "cycles": modelled(cycles),
     }
     cost_ns = hardware.cycles_time_ns(cycles)
-    yield Suspect("counted-spills", ops, facts, [], "low", saves_ns=cost_ns or 0, from_counter=True)
+    yield CandidateFinding(
+        "counted-spills", ops, facts, [], "low", saves_ns=cost_ns or 0, from_counter=True
+    )
 
 
 def _mxu(
@@ -100,7 +104,7 @@ def _mxu(
     time_ns: float,
     needed_ns: float,
     ideal_ns: float,
-) -> Iterator[Suspect]:
+) -> Iterator[CandidateFinding]:
     utilization_pct = counters.get("MXU")
     if utilization_pct is None or not needed_ns or not ideal_ns:
         return
@@ -119,4 +123,4 @@ def _mxu(
     costs_ns = {"idle-mxu": time_ns - busy_ns * 100 / theory_pct, "busy-mxu": busy_ns - ideal_ns}
     for rule, cost_ns in costs_ns.items():
         if cost_ns > 0:
-            yield Suspect(rule, ops, facts, [], "low", saves_ns=cost_ns, from_counter=True)
+            yield CandidateFinding(rule, ops, facts, [], "low", saves_ns=cost_ns, from_counter=True)

@@ -8,12 +8,12 @@ from itertools import chain
 from ...basics.shapes import Array
 from ...model.dataflow import always_fusable
 from ...texts import text
-from ..program import Buffer, Op
-from ..sizes import ByArray
-from ..suspects import Case, Facts, Suspect, compiled, listing, modelled
+from ..case import CandidateFinding, Case, Facts, compiled, listing, modelled
+from ..matching.sizes import ByArray
+from ..sources import Buffer, Op
 
 
-def round_trips(case: Case, ops: set[Op]) -> Iterator[Suspect]:
+def round_trips(case: Case, ops: set[Op]) -> Iterator[CandidateFinding]:
     trips = [
         buffer
         for buffer in case.program.buffers
@@ -122,7 +122,7 @@ def _connected(buffers: list[Buffer], ops: set[Op]) -> Iterator[list[Buffer]]:
         yield linked
 
 
-def _suspect(case: Case, rule: str, buffers: list[Buffer], ops: set[Op]) -> Suspect:
+def _suspect(case: Case, rule: str, buffers: list[Buffer], ops: set[Op]) -> CandidateFinding:
     factors = {read: 0.0 for buffer in buffers for read in buffer.reads if read.op in ops}
     for buffer in buffers:
         needed_elsewhere = buffer.is_output or any(read.op not in ops for read in buffer.reads)
@@ -147,7 +147,7 @@ def _suspect(case: Case, rule: str, buffers: list[Buffer], ops: set[Op]) -> Susp
         "moved": compiled(moved_bytes, "bytes"),
         "needed": modelled(max(moved_bytes - saved_bytes, 0), "bytes"),
     }
-    return Suspect(
+    return CandidateFinding(
         rule,
         joined,
         facts,

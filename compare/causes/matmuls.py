@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...model import Hardware
-from ..matmul_shapes import MatmulShape, is_padded_product, shape_of
+from ...model.costs.work import product_label
+from ..case import CandidateFinding, Case, Facts, compiled, modelled
+from ..matching.matmul_shapes import MatmulShape, is_padded_product, shape_of
 from ..op_cost import dot_fill, dot_time_ns, load_of, mxu_fill
-from ..program import Dot, Op
-from ..program.ops import product_label
-from ..suspects import Case, Facts, Suspect, compiled, modelled
+from ..sources import Dot, Op
 
 
-def extra_flops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
+def extra_flops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     done: dict[int, float] = defaultdict(float)
     for dot in (dot for op in ops if op.exact for dot in op.dots):
         if (step := case.matching.step_of_dot.get(dot)) is not None:
@@ -40,7 +40,7 @@ def extra_flops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspe
             "flops_ratio": compiled(ratios[step], "ratio"),
             "mxu_size": hardware.per_core.mxu_size or 128,
         }
-        yield Suspect(
+        yield CandidateFinding(
             "padded-matmul" if is_padding else "extra-matmul-flops",
             [op],
             facts,
@@ -52,7 +52,7 @@ def extra_flops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspe
         )
 
 
-def unasked_matmuls(case: Case, ops: list[Op]) -> Iterator[Suspect]:
+def unasked_matmuls(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:
     """Only where the steps describe the whole program, and each of their matmuls was found."""
     steps = range(len(case.step_theories))
     wanted = {step for step in steps if case.step(step).on_mxu}
@@ -66,7 +66,9 @@ def unasked_matmuls(case: Case, ops: list[Op]) -> Iterator[Suspect]:
             facts: Facts = {"found": extra[0].label, "done": compiled(flops, "flops")}
             tensors = [buffer.label for buffer in op.outputs]
             factor = 1 - flops / op.mxu_flops
-            yield Suspect("unasked-matmul", [op], facts, tensors, "medium", mxu_factor=factor)
+            yield CandidateFinding(
+                "unasked-matmul", [op], facts, tensors, "medium", mxu_factor=factor
+            )
 
 
 def _whole_problem(case: Case, op: Op, dot: Dot) -> MatmulShape:
@@ -84,7 +86,7 @@ def _whole_problem(case: Case, op: Op, dot: Dot) -> MatmulShape:
     )
 
 
-def part_empty_mxu(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
+def part_empty_mxu(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     if not (size := hardware.per_core.mxu_size):
         return
     for op in ops:
@@ -119,7 +121,7 @@ def part_empty_mxu(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Su
 
 def _fill_suspect(
     rule: str, op: Op, hardware: Hardware, before: dict[Dot, float], after: dict[Dot, float]
-) -> Suspect:
+) -> CandidateFinding:
     full_ns, before_ns, after_ns = (
         sum(dot_time_ns(dot, hardware) / fills.get(dot, 1) for dot in before)
         for fills in (dict[Dot, float](), before, after)
@@ -132,4 +134,4 @@ def _fill_suspect(
         "needed": modelled(after_ns, "ns"),
     }
     tensors = [buffer.label for buffer in op.inputs[:2]]
-    return Suspect(rule, [op], facts, tensors, mxu_factor=after_ns / before_ns)
+    return CandidateFinding(rule, [op], facts, tensors, mxu_factor=after_ns / before_ns)

@@ -3,7 +3,7 @@
 from ...basics.shapes import HBM, VMEM
 from ...model import Hardware
 from ...store import Row, Store
-from ..suspects import Case, Facts, Figure, Suspect, compiled
+from ..case import CandidateFinding, Case, Facts, Figure, compiled
 
 _PEAK = """
     WITH sized AS (
@@ -30,7 +30,7 @@ def hbm_peak(store: Store, run_id: str, module_id: int | None) -> Row:
     return next(iter(store.rows(_PEAK, run_id, module_id)), {})
 
 
-def memory_suspects(case: Case, peak: Row) -> list[Suspect]:
+def memory_suspects(case: Case, peak: Row) -> list[CandidateFinding]:
     capacity, peak_bytes = capacity_bytes(case.hardware), peak.get("peak_bytes")
     if not capacity or not peak_bytes:
         return []
@@ -44,7 +44,7 @@ def memory_suspects(case: Case, peak: Row) -> list[Suspect]:
         "capacity": compiled(capacity, "bytes"),
         "used_pct": percent(peak["total_bytes"], capacity),
     }
-    found = [Suspect("hbm-nearly-full", [], facts)]
+    found = [CandidateFinding("hbm-nearly-full", [], facts)]
     wasted = {
         "undonated-arguments": peak["undonated_bytes"] or 0,
         "padded-peak": peak_bytes - peak["unpadded_peak_bytes"],
@@ -54,5 +54,5 @@ def memory_suspects(case: Case, peak: Row) -> list[Suspect]:
             "size": compiled(size_bytes, "bytes"),
             "share_pct": percent(size_bytes, peak_bytes),
         }
-        found.append(Suspect(rule, [], facts | sizes))
+        found.append(CandidateFinding(rule, [], facts | sizes))
     return list(filter(case.holds, found))

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from itertools import permutations
 
 from ...basics.shapes import Array
-from ..program import Access, Op
-from ..suspects import Case, Facts, Suspect, compiled, modelled
+from ..case import CandidateFinding, Case, Facts, compiled, modelled
+from ..sources import Access, Op
 
 _SAME_PADDING = 1.05
 
@@ -21,7 +21,7 @@ def _tightest_layout(array: Array) -> Array:
     return min([array, *layouts], key=lambda layout: layout.padded_bytes)
 
 
-def padded_layouts(case: Case, accesses: dict[Op, list[Access]]) -> Iterator[Suspect]:
+def padded_layouts(case: Case, accesses: dict[Op, list[Access]]) -> Iterator[CandidateFinding]:
     wanted = case.values_by_array
 
     @cache
@@ -56,4 +56,4 @@ def padded_layouts(case: Case, accesses: dict[Op, list[Access]]) -> Iterator[Sus
             is_best = array.padded_bytes <= _SAME_PADDING * tightest.padded_bytes
             rule = "padded-shape" if is_best else "padded-layout"
         tensors = [access.buffer.label for access in wasted]
-        yield Suspect(rule, [op], facts, tensors, traffic_factors=factors)
+        yield CandidateFinding(rule, [op], facts, tensors, traffic_factors=factors)

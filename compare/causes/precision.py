@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from ...basics.dtypes import BITS
 from ...basics.shapes import Array
 from ...model import Hardware
+from ..case import CandidateFinding, Case, Facts, compiled, modelled
 from ..op_cost import dot_time_ns, load_of
-from ..program import Access, Buffer, Dot, Op, OpKind
-from ..suspects import Case, Facts, Suspect, compiled, modelled
+from ..sources import Access, Buffer, Dot, Op, OpKind
 
 
 def wide_dtypes(
     case: Case, hardware: Hardware, accesses: dict[Op, list[Access]]
-) -> Iterator[Suspect]:
+) -> Iterator[CandidateFinding]:
     wanted = _narrower_in_steps(case)
     for op, its_accesses in accesses.items():
         wide = [
@@ -35,7 +35,9 @@ def wide_dtypes(
                 "precision": intended[0].precision,
                 "passes": modelled(passes[intended[0]]),
             }
-            yield Suspect("multi-pass-f32", [op], facts, mxu_factor=_factor(op, hardware, passes))
+            yield CandidateFinding(
+                "multi-pass-f32", [op], facts, mxu_factor=_factor(op, hardware, passes)
+            )
 
 
 def _is_a_copy(buffer: Buffer) -> bool:
@@ -101,7 +103,7 @@ def _wide(
     gains: dict[Dot, float],
     factors: dict[Access, float],
     wanted: dict[Buffer, str],
-) -> Suspect:
+) -> CandidateFinding:
     needed_bytes = op.scaled_hbm_bytes(factors)
     mxu_factor = _factor(op, hardware, gains)
     passes = 1 / mxu_factor
@@ -131,6 +133,6 @@ def _wide(
         "passes": modelled(passes, "ratio"),
     }
     rule = "slow-mxu-dtype" if passes > 1 else "wide-dtype"
-    return Suspect(
+    return CandidateFinding(
         rule, [op], facts, tensors, mxu_factor=mxu_factor, traffic_factors=factors, goes_first=True
     )

@@ -11,15 +11,17 @@ from ...basics.shapes import Array
 from ...model import Hardware
 from ...model.dataflow import Value
 from ...model.op_types import is_elementwise
-from ..better_blocks import better_blocks, block_label, blocks_listing
-from ..program import Access, Buffer, Op
-from ..suspects import Case, Facts, Suspect, compiled, listing, modelled
+from ..case import CandidateFinding, Case, Facts, compiled, listing, modelled
+from ..sources import Access, Buffer, Op
+from .better_blocks import better_blocks, block_label, blocks_listing
 
 _PASSES_OF_A_REDUCTION = 3
 """XLA reads the input of a softmax for its maximum, for its sum, and to divide."""
 
 
-def rereads(case: Case, hardware: Hardware, accesses: dict[Op, list[Access]]) -> Iterator[Suspect]:
+def rereads(
+    case: Case, hardware: Hardware, accesses: dict[Op, list[Access]]
+) -> Iterator[CandidateFinding]:
     passes: dict[Buffer, float] = {}
     for op, its_accesses in accesses.items():
         blocks = {a: op.runs / a.passes for a in its_accesses if a.window and a.passes > op.runs}
@@ -55,7 +57,7 @@ def rereads(case: Case, hardware: Hardware, accesses: dict[Op, list[Access]]) ->
                     "readers": readers[worst],
                 }
                 fix = "repeated-reads.fix" if worst in in_loops else "shared-reads.fix"
-                yield Suspect(
+                yield CandidateFinding(
                     rule, [op], facts, [worst.label], "medium", fix, traffic_factors=factors
                 )
 
@@ -120,7 +122,7 @@ def _traffic_facts(op: Op, worst: Buffer, factors: dict[Access, float]) -> Facts
     }
 
 
-def _block_rereads(hardware: Hardware, op: Op, factors: dict[Access, float]) -> Suspect:
+def _block_rereads(hardware: Hardware, op: Op, factors: dict[Access, float]) -> CandidateFinding:
     worst = max(factors, key=lambda access: access.hbm_bytes * (1 - factors[access]))
     assert op.kernel and worst.window
     facts = _traffic_facts(op, worst.buffer, factors) | {
@@ -128,7 +130,9 @@ def _block_rereads(hardware: Hardware, op: Op, factors: dict[Access, float]) -> 
         "block": block_label(worst.window.block.dims),
         "grid": str(tuple(op.kernel.grid)),
     }
-    suspect = Suspect("block-rereads", [op], facts, [worst.buffer.label], traffic_factors=factors)
+    suspect = CandidateFinding(
+        "block-rereads", [op], facts, [worst.buffer.label], traffic_factors=factors
+    )
     if better := better_blocks(op, hardware):
         grid, specs, tiling = better
         suspect.fix = "block-rereads.fix-blocks"

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from ...basics.units import ratio
 from ...results import Analysis
-from ..measurements import Measurements
+from ..case import CandidateFinding, Case, Facts, Figure, compiled, listing, measured, modelled
 from ..op_cost import load_of
-from ..program import Op, OpKind
-from ..suspects import Case, Facts, Figure, Suspect, compiled, listing, measured, modelled
+from ..sources import Op, OpKind
+from ..sources.measurements import Measurements
 from .counters import is_plausible
 
 _HEADROOM = {"large-headroom", "headroom"}
@@ -27,11 +27,11 @@ _RUN_COUNTERS = {
 
 def signals(
     case: Case, analysis: Analysis, found: Measurements, named: Collection[Op] = ()
-) -> Iterator[Suspect]:
+) -> Iterator[CandidateFinding]:
     """Only the suspects whose rule holds. `named` are ops of unknown cost that have a finding."""
     time = Figure(analysis.time_ns, "ns", case.time_source)
     if found.cost.timing == "host":
-        yield from filter(case.holds, [Suspect("host-timed", [], {"time": time})])
+        yield from filter(case.holds, [CandidateFinding("host-timed", [], {"time": time})])
     if found.idle_ns and found.cost.period_ns:
         facts: Facts = {
             "time": time,
@@ -40,9 +40,13 @@ def signals(
             "idle_pct": measured(100 * found.idle_ns / found.cost.period_ns, "%"),
             "executions": measured(found.cost.executions),
         }
-        idle = Suspect("idle-device", [], facts, confidence="medium", saves_ns=found.idle_ns)
+        idle = CandidateFinding(
+            "idle-device", [], facts, confidence="medium", saves_ns=found.idle_ns
+        )
         grades = [idle, *[replace(idle, rule="step-gap")] * case.is_whole_model]
-        yield from list(filter(case.holds, [*grades, Suspect("short-idle", [], facts)]))[:1]
+        yield from list(filter(case.holds, [*grades, CandidateFinding("short-idle", [], facts)]))[
+            :1
+        ]
     unknown = [op for op in case.unknown_ops() if op not in named]
     if unknown and case.hardware and case.time_ns:
         spent_ns = sum(case.op_times_ns[op] for op in unknown)
@@ -51,21 +55,25 @@ def signals(
             "names": listing((op.name for op in unknown), 1),
             "share_pct": Figure(round(100 * spent_ns / case.time_ns, 1), "%", case.time_source),
         }
-        yield from filter(case.holds, [Suspect("unknown-cost", unknown, facts)])
+        yield from filter(case.holds, [CandidateFinding("unknown-cost", unknown, facts)])
 
     of_run = _run_metrics(case, analysis, found)
     fired: set[str] = set()
     for rule in case.rules.values():
-        if rule.scope == "run" and case.holds(suspect := Suspect(rule.id, [], of_run, [], "low")):
+        if rule.scope == "run" and case.holds(
+            suspect := CandidateFinding(rule.id, [], of_run, [], "low")
+        ):
             if rule.id in _HEADROOM and (worst := _furthest_above_roofline(case)):
                 suspect.facts, suspect.fix = of_run | worst, "headroom.fix-op"
             if not (rule.id in _HEADROOM and fired & _HEADROOM):
                 yield suspect
             fired.add(rule.id)
         elif rule.scope == "op":
-            each = (Suspect(rule.id, [op], _op_metrics(case, op)) for op in case.op_times_ns)
+            each = (
+                CandidateFinding(rule.id, [op], _op_metrics(case, op)) for op in case.op_times_ns
+            )
             if hits := sorted(filter(case.holds, each), key=lambda s: -case.op_times_ns[s.ops[0]]):
-                yield Suspect(rule.id, [hit.ops[0] for hit in hits], hits[0].facts)
+                yield CandidateFinding(rule.id, [hit.ops[0] for hit in hits], hits[0].facts)
 
 
 def _furthest_above_roofline(case: Case) -> Facts:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...model import Hardware
+from ..case import CandidateFinding, Case, Facts, compiled, measured, modelled
 from ..op_cost import load_of
-from ..program import Op
-from ..suspects import Case, Facts, Suspect, compiled, measured, modelled
+from ..sources import Op
 
 
 def healthy_times_ns(case: Case, hardware: Hardware, *, device_assumed: bool) -> dict[Op, float]:
@@ -27,7 +27,9 @@ def healthy_times_ns(case: Case, hardware: Hardware, *, device_assumed: bool) ->
     return {} if best is None else {op: ns * max(best, 1) for op, ns in healthy.items()}
 
 
-def slow_ops(case: Case, hardware: Hardware, healthy_ns: dict[Op, float]) -> Iterator[Suspect]:
+def slow_ops(
+    case: Case, hardware: Hardware, healthy_ns: dict[Op, float]
+) -> Iterator[CandidateFinding]:
     for op, expected_ns in healthy_ns.items():
         load, time_ns = load_of(op, hardware), case.op_times_ns[op]
         if not expected_ns or time_ns <= expected_ns:
@@ -44,7 +46,7 @@ def slow_ops(case: Case, hardware: Hardware, healthy_ns: dict[Op, float]) -> Ite
         }
         rule = "slow-matmul" if op.dots and load.binding == 0 else "slow-op"
         fix = "slow-op.fix-kernel" if op.is_users_kernel else None
-        yield Suspect(
+        yield CandidateFinding(
             rule,
             [op],
             facts,

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 
 from ...model import Hardware
+from ..case import CandidateFinding, Case, Facts, compiled, modelled
 from ..op_cost import SPILL_SLOTS, load_of, schedule_time_ns, slot_bound
-from ..program import Loop, Op
-from ..suspects import Case, Facts, Suspect, compiled, modelled
+from ..sources import Loop, Op
 
 
-def vector_work(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
+def vector_work(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     loads = {op: load_of(op, hardware) for op in ops}
     for steps, group in case.matching.groups():
         members = [op for op in group if op in loads]
@@ -30,7 +30,7 @@ def vector_work(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspe
                 "flops_ratio": compiled(busy_ns / max(needed_ns, 1), "ratio"),
                 "over_other_units": compiled(loads[op].vpu_ns / others_ns, "ratio"),
             }
-            suspect = Suspect(
+            suspect = CandidateFinding(
                 "excess-vector-work",
                 [op],
                 facts,
@@ -49,7 +49,7 @@ def static_spills(loops: list[Loop]) -> tuple[int, int]:
     return spilled, filled
 
 
-def spills(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
+def spills(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     rule = case.rules["spill-bound-loop"]
 
     def bounds(loop: Loop) -> Facts:
@@ -59,7 +59,7 @@ def spills(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
         }
 
     def wasted_bundles(loop: Loop) -> float:
-        if not loop.capacity or not case.holds(Suspect(rule.id, [], bounds(loop))):
+        if not loop.capacity or not case.holds(CandidateFinding(rule.id, [], bounds(loop))):
             return 0
         with_them, without = (slot_bound(loop, with_spills=flag) for flag in (True, False))
         healthy = rule.thresholds["healthy_bundles_per_bound"] * without
@@ -73,7 +73,7 @@ def spills(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
         spilled, filled = static_spills(loops)
         facts: Facts = {"spills": compiled(spilled), "fills": compiled(filled)}
         if not any(wasted):
-            yield Suspect("hidden-spills", [op], facts)
+            yield CandidateFinding("hidden-spills", [op], facts)
             continue
         loop = loops[0]
         relief = slot_bound(loop, with_spills=True) / max(slot_bound(loop, with_spills=False), 1)
@@ -83,7 +83,7 @@ def spills(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Suspect]:
             "factor": 1 << math.ceil(math.log2(max(relief, 2))),
         }
         share = sum(wasted) / op.executed_bundles
-        yield Suspect(
+        yield CandidateFinding(
             rule.id,
             [op],
             facts,

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from ...basics.shapes import Array
 from ...model.op_types import is_movement
 from ...texts import text
-from ..dot_matching import duplicates
-from ..program import Buffer, Op, OpKind
-from ..program.fusion import COLLECTIVES, RELAYOUTS
-from ..suspects import Case, Facts, Suspect, compiled, modelled
+from ..case import CandidateFinding, Case, Facts, compiled, modelled
+from ..matching.by_dots import duplicates
+from ..sources import Buffer, Op, OpKind
+from ..sources.xla.fusion import COLLECTIVES, RELAYOUTS
 
 
-def needless_ops(case: Case) -> Iterator[Suspect]:
+def needless_ops(case: Case) -> Iterator[CandidateFinding]:
     ops = [op for op in case.program.ops if op.runs]
     users: dict[Buffer, list[Op]] = defaultdict(list)
     for op in ops:
@@ -34,12 +34,14 @@ def needless_ops(case: Case) -> Iterator[Suspect]:
     does_math = any(op.kind.computes for op in ops)
     for op in ops:
         if op.measured_ns and (op.opcode or op.name).startswith("infeed"):
-            yield Suspect("input-stall", [op], {"time": case.time_of(op)}, removes_ops=True)
+            yield CandidateFinding(
+                "input-stall", [op], {"time": case.time_of(op)}, removes_ops=True
+            )
         elif op.kind is OpKind.HOST_TRANSFER:
             yield _host_wait(case, op, host_bytes)
         elif op.kind is OpKind.TRANSFER and op.inputs:
             facts: Facts = {"time": case.time_of(op), "tensor": op.inputs[0].label}
-            yield Suspect("copy-wait", [op], facts, [op.inputs[0].label], removes_ops=True)
+            yield CandidateFinding("copy-wait", [op], facts, [op.inputs[0].label], removes_ops=True)
         elif (
             op.kind is OpKind.MOVEMENT and op not in owner and does_math and _is_needless(case, op)
         ):
@@ -52,7 +54,7 @@ def _largest(buffers: list[Buffer]) -> Buffer:
     return max(buffers, key=lambda buffer: buffer.array.logical_bytes, default=nothing)
 
 
-def _collective(case: Case, op: Op, ops: list[Op]) -> Suspect:
+def _collective(case: Case, op: Op, ops: list[Op]) -> CandidateFinding:
     kinds = [name for name in COLLECTIVES if name in op.opcodes or op.opcode.startswith(name)]
     opcode, tensor = (kinds or [op.opcode])[0], _largest(op.inputs or op.outputs).label
     facts: Facts = {
@@ -67,12 +69,12 @@ def _collective(case: Case, op: Op, ops: list[Op]) -> Suspect:
     follows_matmul = bool(producer and producer.dots)
     fix = fixes.get(opcode, "fix") if follows_matmul or opcode == "all-gather" else "fix"
     confidence = "high" if case.ops_are_measured else "medium"
-    return Suspect(
+    return CandidateFinding(
         "exposed-collective", ops, facts, [tensor], confidence, f"exposed-collective.{fix}", True
     )
 
 
-def _host_wait(case: Case, op: Op, host_bytes: float) -> Suspect:
+def _host_wait(case: Case, op: Op, host_bytes: float) -> CandidateFinding:
     tensor = op.inputs[0].label
     facts: Facts = {
         "time": case.time_of(op),
@@ -81,7 +83,7 @@ def _host_wait(case: Case, op: Op, host_bytes: float) -> Suspect:
         "moved": compiled(host_bytes, "bytes"),
         "hbm_time": modelled(case.hardware and case.hardware.hbm_time_ns(host_bytes), "ns"),
     }
-    return Suspect("host-memory-wait", [op], facts, [tensor], removes_ops=True)
+    return CandidateFinding("host-memory-wait", [op], facts, [tensor], removes_ops=True)
 
 
 def _is_needless(case: Case, op: Op) -> bool:
@@ -108,7 +110,7 @@ def _serves_the_compiler(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> b
     return op.opcodes == {"copy"} and (keeps_order if op.runs > 1 else source.is_loop_state)
 
 
-def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> Suspect:
+def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding:
     source, result = _largest(op.inputs), _largest(op.outputs)
     before, after = source.array, result.array
     facts: Facts = {
@@ -133,10 +135,12 @@ def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> Suspect:
         fix = "fix-layout" if reordered else "fix"
     rule = "compiler-copy" if _serves_the_compiler(case, op, users) else "extra-copy"
     confidence = "high" if case.steps else "medium"
-    return Suspect(rule, [op], facts, [source.label], confidence, f"extra-copy.{fix}", True)
+    return CandidateFinding(
+        rule, [op], facts, [source.label], confidence, f"extra-copy.{fix}", True
+    )
 
 
-def _repeats(case: Case, ops: list[Op]) -> Iterator[Suspect]:
+def _repeats(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:
     repeated_dots = duplicates(case.program)
     first_with: dict[tuple[float, tuple[int, ...]], Op] = {}
     for op in ops:
@@ -153,4 +157,4 @@ def _repeats(case: Case, ops: list[Op]) -> Iterator[Suspect]:
                 "time": case.time_of(op),
             }
             tensors = [_largest(first.outputs).label]
-            yield Suspect("repeated-op", [op], facts, tensors, removes_ops=True)
+            yield CandidateFinding("repeated-op", [op], facts, tensors, removes_ops=True)

@@ -11,8 +11,8 @@ from ...texts import first_few, text
 from ..device import choose_device
 from ..findings import ranked
 from ..ledger import ledger_of
-from ..measurements import from_timeline
 from ..rules import Rules
+from ..sources.measurements import from_timeline
 from .breakdown import add_kernels, add_steps
 from .diagnosis import detected_signs, device_signs, kernel_signs, price
 from .findings import findings_of

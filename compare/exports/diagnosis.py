@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from ...basics.expressions import parse_expression
-from .. import platforms
+from ..causes import platforms
 from ..rules import Rule
 from .table import ExportRule
 from .work import TIMED, Kernel, Metrics, Sign, Work, evaluate

@@ -6,7 +6,7 @@ from ...basics.metrics import short_kernel_name
 from ...results import Evidence, Finding, Severity
 from ...results.analysis import SEVERITIES
 from ...texts import text
-from ..suspects import Figure
+from ..case import Figure
 from .table import ExportRule
 from .work import Sign, Work
 

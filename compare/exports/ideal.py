@@ -10,8 +10,8 @@ from ...model.roofline import add_theories
 from ...results import Theory
 from ...results.exports import ExportAnalysis
 from ...texts import text
-from ..suspects import listing
-from .matching import Group, Match, groups_of, match_steps, recurs
+from ..case import listing
+from ..matching.by_kernels import Group, Match, groups_of, match_steps, recurs
 from .work import TIMED, Kernel, Work
 
 

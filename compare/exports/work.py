@@ -8,8 +8,8 @@ from ...basics.expressions import ExpressionError, parse_expression
 from ...basics.metrics import unit_of_metric
 from ...results import Source
 from ...store import Store
+from ..case import Figure
 from ..rules import Rule, Rules
-from ..suspects import Figure
 from .table import Table
 
 TIMED = ("kernel", "collective", "transfer")

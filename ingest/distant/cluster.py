@@ -19,7 +19,7 @@ from ...basics.progress import report_progress
 from ...store import scratch_connection
 from ..workers import Share, Workers
 from . import describe_failure, missing_extra
-from .errands import Errand, Outcome, run_errand
+from .errands import FileTask, Outcome, run_errand
 from .parquet import Parcel, pack, unpack
 
 CONNECT_WAIT_S = 10.0
@@ -29,7 +29,7 @@ _POLL_S = 0.5
 _SAME_SOFTWARE = "The workers need the same tpuperf-gap and Dask as this machine"
 
 
-def _on_worker(errand: Errand, driver_version: str) -> Parcel | str:
+def _on_worker(errand: FileTask, driver_version: str) -> Parcel | str:
     """A refusal is returned as text: Dask would log a traceback for it."""
     from distributed import get_worker
 
@@ -52,7 +52,7 @@ class _Sealed:
     A worker that cannot import what a task refers to shuts down, and Dask then tries the next one.
     """
 
-    def __init__(self, errand: Errand) -> None:
+    def __init__(self, errand: FileTask) -> None:
         self._errand = errand
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,7 +63,7 @@ class Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._name = client, f"scheduler {address}"
 
-    def run(self, errands: list[Errand]) -> Generator[Outcome]:
+    def run(self, errands: list[FileTask]) -> Generator[Outcome]:
         """In order. Dask gives the errands of a worker that dies to another."""
         futures = deque(
             self._client.submit(pickle.loads, pickle.dumps(_Sealed(errand)), key=f"gap-{uuid4()}")
@@ -77,7 +77,7 @@ class Cluster:
                 report_progress(done_bytes=errand.size_bytes if errand.read_as else 0)
                 yield unpack(parcel, duck, Path(scratch))
 
-    def _result(self, future: Any, errand: Errand) -> Parcel | str:
+    def _result(self, future: Any, errand: FileTask) -> Parcel | str:
         from distributed import KilledWorker, wait
 
         last_worker_s = time.monotonic()

@@ -18,7 +18,7 @@ from .storage import RemoteFile
 
 
 @dataclass(frozen=True)
-class Errand:
+class FileTask:
     source: Path | RemoteFile
     name: str
     """The file as the user knows it."""
@@ -41,7 +41,7 @@ class Outcome:
         return self.timeline
 
 
-def run_errand(errand: Errand, workers: Workers, scratch: Path, share: Share) -> Outcome:
+def run_errand(errand: FileTask, workers: Workers, scratch: Path, share: Share) -> Outcome:
     """Raises InputError where the file is out of reach, which says nothing about the file."""
     with _on_disk(errand, workers, scratch) as path:
         outcome = Outcome(file_digest(path, workers.check))
@@ -62,7 +62,7 @@ def run_errand(errand: Errand, workers: Workers, scratch: Path, share: Share) ->
 
 
 @contextmanager
-def _on_disk(errand: Errand, workers: Workers, scratch: Path) -> Generator[Path]:
+def _on_disk(errand: FileTask, workers: Workers, scratch: Path) -> Generator[Path]:
     if isinstance(errand.source, RemoteFile):
         with TemporaryDirectory(prefix="tpuperf-gap-", dir=scratch) as folder:
             path = Path(folder, Path(errand.name).name)

@@ -9,10 +9,10 @@ from ..reading import Reading
 from ..recognize import Kind
 from ..workers import Workers, share_among
 from . import scheduler_address
-from .errands import Errand, Outcome, run_errand
+from .errands import FileTask, Outcome, run_errand
 from .mirror import Mirror
 
-Runner = Callable[[list[Errand]], Generator[Outcome]]
+Runner = Callable[[list[FileTask]], Generator[Outcome]]
 
 
 class DistantTimelines:
@@ -28,7 +28,7 @@ class DistantTimelines:
 
     def outcomes(self, paths: list[Path], read_as: Kind | None) -> Iterator[Outcome]:
         errands = [
-            Errand(
+            FileTask(
                 self._remote.get(path) or path.absolute(),
                 str(path),
                 path.stat().st_size,
@@ -62,7 +62,7 @@ def distant_timelines(
         yield run and DistantTimelines(reading, mirror, run, stack)
 
 
-def _on_threads(scratch: Path, errands: list[Errand]) -> Generator[Outcome]:
+def _on_threads(scratch: Path, errands: list[FileTask]) -> Generator[Outcome]:
     share = share_among(len(errands))
     with Workers(share.files) as workers:
         yield from workers.map(lambda e: run_errand(e, workers, scratch, share), errands)

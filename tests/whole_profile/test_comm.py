@@ -9,7 +9,7 @@ from samples import FIXTURES, hlo
 from sharded_programs import EXPECTED
 from tpuperf_gap import api
 from tpuperf_gap.basics.mesh import parse_mesh
-from tpuperf_gap.compare.whole_profile.mesh_spec import load_mesh_spec
+from tpuperf_gap.compare.questions.mesh_spec import load_mesh_spec
 from tpuperf_gap.ingest.hlo.replica_groups import parse_groups
 from tpuperf_gap.ingest.hlo.text import parse_module
 from tpuperf_gap.report import render

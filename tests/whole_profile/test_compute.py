@@ -4,7 +4,7 @@ import pytest
 from captures import matmul, one_execution, training
 from samples import FIXTURES, HBM_BYTES_PER_NS, PEAK_FLOPS_PER_NS, hlo
 from tpuperf_gap import api
-from tpuperf_gap.compare.scopes import ScopePattern, layer_of, phase_of
+from tpuperf_gap.compare.sources.scopes import ScopePattern, layer_of, phase_of
 from tpuperf_gap.protos.xplane_pb2 import MemoryAccessBreakdown
 from tpuperf_gap.report import render
 from xplane_builder import Capture

@@ -1,0 +1,177 @@
+"""What the main job adds for a program of many layers: axes, slow ops and stragglers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ...basics.units import format_time, ratio
+from ...results import Analysis
+from ...results.analysis import Overview
+from ...store import Row, Store
+from ...texts import text
+from ..case import CandidateFinding, Case, Facts, measured
+from ..ledger import Charge, charges_by_op
+from ..op_cost import dot_time_ns
+from ..questions.axes import Axes, stored_mesh
+from ..questions.comm import device_count
+from ..questions.run_selection import grouped
+from ..questions.stragglers import find_straggler
+from ..sources import Op, OpKind
+from ..sources.scopes import phase_of, stem_of
+from ..sources.selection import StoredProgram
+from .memory import capacity_bytes
+from .slow_ops import healthy_times_ns, slow_ops
+
+
+def _moves_a_scans_arrays(suspect: CandidateFinding) -> bool:
+    slices = {"dynamic-slice", "dynamic-update-slice"}
+    moves = (op for op in suspect.ops if op.kind is OpKind.MOVEMENT and op.runs > 1)
+    return suspect.rule in ("extra-copy", "round-trip") and any(op.opcodes & slices for op in moves)
+
+
+@dataclass
+class WholeModel:
+    store: Store
+    run_id: str
+    candidate: StoredProgram
+    case: Case
+    analysis: Analysis
+
+    def __post_init__(self) -> None:
+        self._healthy_ns: dict[Op, float] = {}
+        self._key = self.run_id, self.candidate.row["module_id"]
+
+    def _rows(self, table: str, rest: str = "") -> list[Row]:
+        sql = f"FROM _stored.{table} WHERE run_id = ? AND module_id = ? {rest}"
+        return self.store.rows(sql, *self._key)
+
+    def suspects(self, found: Sequence[CandidateFinding]) -> list[CandidateFinding]:
+        """More for the ledger. The collectives among those `found` are told their axis."""
+        case = self.case
+        self._place_collectives([s for s in found if s.rule == "exposed-collective"])
+        for suspect in filter(_moves_a_scans_arrays, found):
+            suspect.site, suspect.fix = text("whole-model.stacked"), "whole-model.fix-stacked"
+        if not (case.hardware and case.ops_are_measured):
+            return []
+        assumed = self.analysis.device_assumed
+        self._healthy_ns = healthy_times_ns(case, case.hardware, device_assumed=assumed)
+        return list(filter(case.holds, slow_ops(case, case.hardware, self._healthy_ns)))
+
+    def _place_collectives(self, suspects: list[CandidateFinding]) -> None:
+        if not suspects:
+            return
+        groups = self._rows("replica_groups")
+        axes = Axes(stored_mesh(self.store, *self._key), device_count(self.candidate, groups))
+        found = {row["groups_id"]: axes.of(row) for row in groups}
+        by_op = {row[end]: row for row in self._rows("collectives") for end in ("op", "done_op")}
+        # A weight is an argument that comes back updated. A scan stacks its layers' along axis 0.
+        edges = [
+            {
+                b.array.dims[skip:]
+                for b in self.case.program.buffers
+                if getattr(b, side)
+                for skip in (0, 1)
+            }
+            for side in ("is_input", "is_output")
+        ]
+        weights = {tuple(sorted(set(dims) - {1})) for dims in edges[0] & edges[1]}
+        for suspect in suspects:
+            if not (row := next((by_op[op.name] for op in suspect.ops if op.name in by_op), None)):
+                continue
+            op, kind, axis = suspect.ops[0], row["kind"], found.get(row["groups_id"])
+            side = op.inputs if kind == "all-gather" else op.outputs
+            is_weight = any(
+                tuple(sorted(set(b.array.dims) - {1})) in weights
+                for b in side
+                if len(b.array.dims) > 1
+            )
+            is_gradient = is_weight and phase_of(op.scope) == "backward"
+            fixes = {
+                "all-gather": is_weight and "weights",
+                "all-reduce": "gradients" if is_gradient else "activations",
+                "reduce-scatter": "gradients" if is_gradient else "activations",
+                "all-to-all": "exchange",
+                "ragged-all-to-all": "exchange",
+                "collective-permute": "ring",
+            }
+            name = "DCN" if row["network"] == "DCN" else axis.name if axis else "?"
+            suspect.facts |= {"opcode": kind, "axis": name}
+            suspect.site = text("whole-model.collective", kind=kind, axis=name)
+            if fix := fixes.get(kind):
+                suspect.fix = f"whole-model.fix-{fix}"
+
+    def signals(self, charges: Sequence[Charge], peak: Row) -> Iterator[CandidateFinding]:
+        """Findings outside the ledger. It fills in the overview too."""
+        self.analysis.overview = self._overview(charges, peak)
+        found = self._hotspots()
+        if self.case.ops_are_measured and self.analysis.scope is None:
+            found += self._straggler()
+        return filter(self.case.holds, found)
+
+    def _overview(self, charges: Sequence[Charge], peak: Row) -> Overview:
+        case, hardware, ledger = self.case, self.case.hardware, self.analysis.ledger
+        of_op = charges_by_op(charges)
+
+        def left_ns(op: Op) -> float:
+            return case.op_times_ns[op] - sum(charge.time_ns for charge in of_op[op])
+
+        overview = Overview(
+            peak_hbm_bytes=peak.get("peak_bytes"), hbm_capacity_bytes=capacity_bytes(hardware)
+        )
+        if hardware and case.time_ns:
+            needed = (op for op in case.program.ops if phase_of(op.scope) != "recompute")
+            mxu_ns = sum(dot_time_ns(dot, hardware) for op in needed for dot in op.dots)
+            period_ns = self.analysis.measured.period_ns or case.time_ns
+            overview.mfu_pct = ratio(mxu_ns or None, period_ns, 100)
+        if ledger and ledger[0].time_ns is not None and self._healthy_ns:
+            unexplained_ns = ledger[-1].time_ns or 0
+            unknown_ns = min(sum(map(left_ns, case.unknown_ops())), unexplained_ns)
+            usual_ns = sum(min(left_ns(op), ns) for op, ns in self._healthy_ns.items())
+            overview.unknown_cost_ns = unknown_ns
+            overview.usual_slack_ns = max(
+                0, min(usual_ns - ledger[0].time_ns, unexplained_ns - unknown_ns)
+            )
+        return overview
+
+    def _hotspots(self) -> list[CandidateFinding]:
+        case, ops = self.case, self.case.unknown_ops()
+        ops = [op for op in ops if op.kind is OpKind.KERNEL] if case.ops_are_measured else []
+        found: list[CandidateFinding] = []
+        for alike in grouped(ops, (stem_of(op.name) for op in ops)):
+            time_ns, runs = sum(case.op_times_ns[op] for op in alike), sum(op.runs for op in alike)
+            facts: Facts = {
+                "name": stem_of(alike[0].name),
+                "time": measured(time_ns, "ns"),
+                "runs": measured(runs),
+                "each": measured(ratio(time_ns, runs), "ns"),
+                "share_pct": measured(round(100 * time_ns / case.time_ns), "%"),
+            }
+            found.append(
+                CandidateFinding(
+                    "opaque-hotspot",
+                    alike,
+                    facts,
+                    confidence="low",
+                    saves_ns=time_ns,
+                    site=stem_of(alike[0].name),
+                )
+            )
+        return found
+
+    def _straggler(self) -> list[CandidateFinding]:
+        program_id = self.candidate.row["program_id"]
+        if not (found := find_straggler(self.store, self.run_id, program_id, self.case.rules)):
+            return []
+        who = " ".join(filter(None, (found.host, found.device)))
+        facts: Facts = {
+            "lead_ns": measured(found.lead_ns, "ns"),
+            "share_pct": measured(round(found.share_pct, 1), "%"),
+        }
+        extra = format_time(found.extra_compute_ns)
+        facts["sentence"] = text(f"straggler.{found.reason}", who=who, extra=extra, **facts)
+        fix = None if found.reason == "compute" else "straggler.fix-late"
+        confidence = "high" if found.executions > 2 else "medium"
+        return [
+            CandidateFinding(
+                "straggler", [], facts, [], confidence, fix, saves_ns=found.lead_ns, site=who
+            )
+        ]

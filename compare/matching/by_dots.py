@@ -1,0 +1,188 @@
+"""Which step each matmul of the program belongs to."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...model import Steps
+from ...model.dataflow import values_of
+from ..sources import Dot, Op, Program
+from .matmul_shapes import MatmulShape, likeness_of, shape_of
+
+_SAME_FLOPS = 0.03
+"""A fusion's stated FLOPs include its epilogue."""
+
+
+def duplicates(program: Program) -> dict[Dot, Op]:
+    """The dots whose very value an earlier op has computed, with that op."""
+    first: dict[tuple[int | None, int], Op] = {}
+    repeats: dict[Dot, Op] = {}
+    # The schedule may put a rematerialised op before its original.
+    for op in sorted(program.ops, key=lambda op: "remat" in " ".join([op.name, *op.scopes])):
+        for dot in (dot for dot in op.dots if dot.value_number is not None and dot.flops):
+            key = dot.value_number, round(dot.flops)
+            if key in first:
+                repeats[dot] = first[key]
+            first.setdefault(key, op)
+    return repeats
+
+
+def _depths(steps: Steps, program: Program) -> tuple[list[int], dict[Op, int]]:
+    """The longest chain of matmuls before each step and each op. It tells equal shapes apart."""
+    step_depths = [0] * len(steps.steps)
+    for value in sorted(values_of(steps.steps), key=lambda value: value.producer or 0):
+        if (producer := value.producer) is not None:
+            depth = step_depths[producer] + steps.steps[producer].on_mxu
+            for reader in value.readers:
+                step_depths[reader] = max(step_depths[reader], depth)
+    op_depths: dict[Op, int] = {}
+    for op in program.ops:
+        sources = (buffer.producer for buffer in op.inputs if buffer.producer)
+        op_depths[op] = max((op_depths.get(s, 0) + len(s.dots) for s in sources), default=0)
+    return step_depths, op_depths
+
+
+def assign_dots(
+    steps: Steps, program: Program, shards: int, named: dict[Op, list[int]]
+) -> Iterator[tuple[Op, Dot, int, bool]]:
+    """Each dot's op and step, and whether it is the whole step. `named` has matches by name."""
+    repeats = duplicates(program)
+    pending = {dot: op for op in program.ops for dot in op.dots if dot.flops and dot not in repeats}
+    named = named | {
+        first: named.get(first, []) + named[op]
+        for op in named
+        for first in (repeats[dot] for dot in op.dots if dot in repeats)
+    }
+    assigner = _Assigner(steps, program, shards, named, pending)
+    step_of_value: dict[int | None, int] = {}
+    for is_whole, found in ((True, assigner.whole_steps), (False, assigner.pieces)):
+        for op, dot, step in found():
+            step_of_value[dot.value_number] = step
+            yield op, dot, step, is_whole
+    for op in program.ops:
+        for dot in op.dots:
+            if dot in repeats and dot.value_number in step_of_value:
+                yield op, dot, step_of_value[dot.value_number], False
+
+
+class _Alike:
+    """Dots of one size, by depth and then in running order."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[int, int, Dot]] = []
+
+    def nearest(self, depth: int) -> list[tuple[int, int, Dot]]:
+        """The first at or below that depth, and the first at the next depth above it."""
+        below = bisect_left(self.entries, (depth,))
+        above = bisect_left(self.entries, self.entries[below - 1][:1]) if below else below
+        return self.entries[above : above + 1] + self.entries[below : below + 1]
+
+
+class _Assigner:
+    """Layers repeat a few shapes many times, so it searches shapes and not steps or dots."""
+
+    def __init__(
+        self,
+        steps: Steps,
+        program: Program,
+        shards: int,
+        named: dict[Op, list[int]],
+        pending: dict[Dot, Op],
+    ) -> None:
+        self._needed = {i: steps.flops[i] / shards for i, s in enumerate(steps.steps) if s.on_mxu}
+        self._shapes = {index: shape_of(steps, index) for index in self._needed}
+        self._done = dict.fromkeys(self._needed, 0.0)
+        self._pending = pending
+        self._step_depths, self._op_depths = _depths(steps, program)
+        self._named = {op: [s for s in its if s in self._needed] for op, its in named.items()}
+        self._own_ops: dict[int, set[Op]] = defaultdict(set)
+        """A step that names ops with dots may have no others."""
+        for op in (op for op in named if op.dots):
+            for step in self._named[op]:
+                self._own_ops[step].add(op)
+
+    def _is_open(self, op: Op) -> bool:
+        """An op that is named for some steps has room for another only if it has more dots."""
+        is_shared = op.kernel is not None or op.runs > 1
+        return is_shared or len(self._named.get(op, ())) < len(op.dots)
+
+    def whole_steps(self) -> Iterator[tuple[Op, Dot, int]]:
+        """For each step, the dot with its FLOPs that is most like it, and nearest in depth."""
+        pending = self._pending
+        entries = {
+            dot: (self._op_depths[op], at, dot) for at, (dot, op) in enumerate(pending.items())
+        }
+        open_dots: dict[tuple[float, int, int, int], _Alike] = defaultdict(_Alike)
+        homes = {
+            dot: open_dots[dot.flops, dot.m, dot.n, dot.k]
+            for dot, op in pending.items()
+            if self._is_open(op)
+        }
+        for dot in sorted(homes, key=entries.__getitem__):
+            homes[dot].entries.append(entries[dot])
+        kinds = sorted(open_dots)
+        for step, flops in self._needed.items():
+            depth, shape, slack = self._step_depths[step], self._shapes[step], _SAME_FLOPS * flops
+            if step in self._own_ops:
+                offered = [
+                    entries[d] for op in self._own_ops[step] for d in op.dots if d in pending
+                ]
+            else:
+                low, high = (bisect_left(kinds, (flops + side * 1.01 * slack,)) for side in (-1, 1))
+                offered = [e for kind in kinds[low:high] for e in open_dots[kind].nearest(depth)]
+            ranked = [
+                (likeness_of(dot, shape), -abs(its_depth - depth), -position, dot)
+                for its_depth, position, dot in offered
+                if abs(dot.flops - flops) <= slack
+            ]
+            if ranked:
+                dot, self._done[step] = max(ranked)[-1], flops
+                if home := homes.get(dot):
+                    del home.entries[bisect_left(home.entries, entries[dot][:2])]
+                yield pending.pop(dot), dot, step
+
+    def _room(self, step: int) -> float:
+        left = self._needed[step] - self._done[step]
+        return left if left > _SAME_FLOPS * self._needed[step] else 0
+
+    def pieces(self) -> Iterator[tuple[Op, Dot, int]]:
+        """Each other dot goes to the step that is most like it, and then the least done."""
+        lines: dict[tuple[frozenset[Op], MatmulShape | None], list[tuple[float, int]]] = {}
+        for step in (step for step, flops in self._needed.items() if flops):
+            key = frozenset(self._own_ops.get(step, ())), self._shapes[step]
+            insort(lines.setdefault(key, []), (self._done[step] / self._needed[step], step))
+        lines_of: dict[Op | None, list[list[tuple[float, int]]]] = defaultdict(list)
+        for (ops, _), line in lines.items():
+            for op in ops or [None]:
+                lines_of[op].append(line)
+
+        queue = deque(self._pending.items())
+        while queue:
+            dot, op = queue.popleft()
+            allowed = [(line, 1) for line in lines_of[op]]
+            allowed += [(line, 0) for line in lines_of[None]] if self._is_open(op) else []
+            scores = sorted(
+                (self._room(step) > 0, likeness, -share, -step, line)
+                for line, least in allowed
+                if (likeness := max(likeness_of(dot, self._shapes[line[0][1]]), least))
+                for share, step in line[:2]
+            )
+            if not scores:
+                continue
+            has_room, likeness, _, _, line = scores.pop()
+            if not has_room and likeness < 3:
+                continue
+            # One matmul in a loop may be many layers' steps, and one tile shape a kernel's two.
+            others_wait = any(
+                waits and (op.kernel or like == likeness) for waits, like, *_ in scores
+            )
+            _, step = line.pop(0)
+            if others_wait and dot.flops > (1 + _SAME_FLOPS) * self._room(step):
+                rest = replace(dot, flops=dot.flops - self._room(step), value_number=None)
+                dot.flops = self._room(step)
+                op.dots.append(rest)
+                queue.appendleft((rest, op))
+            self._done[step] += dot.flops
+            insort(line, (self._done[step] / self._needed[step], step))
+            yield op, dot, step

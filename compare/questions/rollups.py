@@ -1,0 +1,151 @@
+"""Op times by group, as a tree of scopes, and as an audit of what only moves data."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...basics.shapes import Array
+from ...basics.units import ratio, total
+from ...results.compute import Movement, OpTime, ScopeTime, TimeGroup
+from ..sources.scopes import layer_of, path_of, stem_of, without_layer_numbers
+from ..sources.xla.fusion import MOVES, STRUCTURE
+from .op_times import TimedOp
+from .run_selection import grouped
+
+NO_SCOPE = "(no scope)"
+_NO_ARITHMETIC = MOVES | STRUCTURE | {"broadcast"}
+
+
+def _sums(ops: Sequence[OpTime], all_ns: float) -> dict[str, Any]:
+    """`ops` has the costliest first."""
+    time_ns = sum(op.self_time_ns for op in ops)
+    roofline_ns, shortfall_ns = (
+        total(op.roofline_ns for op in ops),
+        total(op.shortfall_ns for op in ops),
+    )
+    return {
+        "ops": len(ops),
+        "self_time_ns": time_ns,
+        "share_pct": ratio(time_ns, all_ns, 100),
+        "flops": total(op.flops for op in ops),
+        "hbm_bytes": total(op.hbm_bytes for op in ops),
+        "shortfall_ns": shortfall_ns,
+        "efficiency_pct": ratio(roofline_ns, total((roofline_ns, shortfall_ns)), 100),
+        "top_op": ops[0].name,
+    }
+
+
+def time_by(ops: Sequence[OpTime], key: Callable[[OpTime], str | None]) -> list[TimeGroup]:
+    all_ns = sum(op.self_time_ns for op in ops)
+    groups = (
+        TimeGroup(name=key(its[0]) or "unknown", **_sums(its, all_ns))
+        for its in grouped(ops, (key(op) or "unknown" for op in ops))
+    )
+    return sorted(groups, key=lambda group: -group.self_time_ns)
+
+
+def time_by_site(ops: Sequence[OpTime]) -> list[TimeGroup]:
+    def site(op: OpTime) -> object:
+        flops = ratio(op.flops, op.occurrences)
+        return (
+            op.module,
+            op.category,
+            layer_of(op.scope) or stem_of(op.name),
+            flops and f"{flops:.2g}",
+        )
+
+    all_ns = sum(op.self_time_ns for op in ops)
+    groups = (
+        TimeGroup(name=its[0].name, **_sums(its, all_ns)) for its in grouped(ops, map(site, ops))
+    )
+    return sorted(groups, key=lambda group: -group.self_time_ns)
+
+
+def scope_tree(ops: Sequence[OpTime], *, fold_layers: bool) -> list[ScopeTime]:
+    """Depth first, with the costlier child first."""
+    all_ns = sum(op.self_time_ns for op in ops)
+    nodes: list[ScopeTime] = []
+    pending: list[tuple[tuple[str, ...], list[tuple[tuple[str, ...], OpTime]]]] = [
+        ((), [(path_of(op.scope) or (NO_SCOPE,), op) for op in ops])
+    ]
+    while pending:
+        path, members = pending.pop()
+        depth = len(path)
+        if path:
+            node = ScopeTime(
+                name="/".join(path),
+                depth=depth - 1,
+                own_time_ns=sum(op.self_time_ns for its, op in members if len(its) == depth),
+                repeats=len({its[depth - 1] for its, _ in members}),
+                **_sums([op for _, op in members], all_ns),
+            )
+            nodes.append(node)
+        children: dict[str, list[tuple[tuple[str, ...], OpTime]]] = defaultdict(list)
+        for its, op in members:
+            if len(its) > depth:
+                children[its[depth]].append((its, op))
+        for alike in (
+            grouped(list(children), map(without_layer_numbers, children)) if fold_layers else ()
+        ):
+            if len(alike) > 1:
+                joined = [member for name in alike for member in children.pop(name)]
+                joined.sort(key=lambda member: -member[1].self_time_ns)
+                children[without_layer_numbers(alike[0])] = joined
+        by_time = sorted(
+            children.items(), key=lambda child: sum(op.self_time_ns for _, op in child[1])
+        )
+        pending += (((*path, name), its) for name, its in by_time)
+    return nodes
+
+
+def _only_moves(op: TimedOp) -> bool:
+    """XLA calls a transpose that it has fused with a cast a loop fusion."""
+    if op.result.kind == "movement" or op.hlo.get("opcode") in MOVES:
+        return True
+    if op.hlo.get("fused_opcodes"):
+        return op.result.kind == "compute" and set(op.hlo["fused_opcodes"]) <= _NO_ARITHMETIC
+    return op.result.category == "loop fusion" and op.result.flops == 0
+
+
+def _largest(arrays: list[Array]) -> Array | None:
+    return max(arrays, key=lambda array: array.elements, default=None)
+
+
+def _movement(op: TimedOp) -> Movement:
+    result, before, after = op.result, _largest(op.inputs), _largest(op.outputs)
+    is_wait = (result.category or "").endswith("-done")
+    if is_wait and len(op.inputs) > 1 and result.category == "copy-done":
+        before = op.inputs[1]  # a copy's state is its target, then its source
+    changes_dtype = changes_layout = None
+    if before and after:
+        changes_dtype = before.dtype != after.dtype
+        if len(before.dims) == len(after.dims) and before.minor_to_major and after.minor_to_major:
+            is_retiled = before.tiles != after.tiles and not changes_dtype
+            changes_layout = before.minor_to_major != after.minor_to_major or is_retiled
+    return Movement(
+        category=result.category or "unknown",
+        source_line=result.source_line,
+        neighbour=None if result.source_line else op.hlo.get("neighbour"),
+        shape_in=before and str(before),
+        shape_out=after and str(after),
+        changes_dtype=changes_dtype,
+        changes_layout=changes_layout,
+        is_wait=is_wait,
+        ops=1,
+        self_time_ns=result.self_time_ns,
+        share_pct=None,
+        top_op=result.name,
+    )
+
+
+def audit(ops: Sequence[TimedOp]) -> list[Movement]:
+    all_ns = sum(op.result.self_time_ns for op in ops)
+    moves = [_movement(op) for op in ops if _only_moves(op)]
+    keys = ((move.category, move.source_line, move.shape_in, move.shape_out) for move in moves)
+    rows: list[Movement] = []
+    for first, *others in grouped(moves, keys):
+        first.ops += len(others)
+        first.self_time_ns += sum(move.self_time_ns for move in others)
+        first.share_pct = ratio(first.self_time_ns, all_ns, 100)
+        rows.append(first)
+    return sorted(rows, key=lambda move: -move.self_time_ns)

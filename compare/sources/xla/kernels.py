@@ -1,0 +1,82 @@
+"""Gives an op the work that its Mosaic body, its LLO schedule or the timeline states."""
+
+import math
+from collections import defaultdict
+
+from ....basics.shapes import HBM, Array
+from ....model.costs import Dot
+from ....store import Row
+from ..program import Kernel, Loop, Op, Operand, OpKind, Window
+
+_PIPELINE_STAGES = 2
+"""The grid loop runs this many extra turns, to fill and drain its pipeline."""
+
+
+def add_kernel_work(op: Op, row: Row, inputs: list[Operand], outputs: list[Operand]) -> None:
+    """The pipeline moves a block whenever its index changes, which the HLO does not show."""
+    steps = math.prod(row["grid"])
+    windows = [
+        Window(Array(w["dtype"], tuple(w["block"])), w["pipelined"], w["transfers"], w["axes"])
+        for w in row["windows"]
+    ]
+    mean_trips = row["vector_flops"] / steps / (row["written_vector_flops"] or math.inf)
+    op.kernel = Kernel(row["grid"], max(mean_trips, 1), row["generated"])
+    op.exact = row["exact"]
+    op.vpu_flops = row["vector_flops"] * op.runs
+    for matmul in row["matmuls"]:
+        batch, m, n, k = (matmul[key] for key in ("batch", "m", "n", "k"))
+        flops = 2 * batch * m * n * k * matmul["count"] * op.runs
+        dtypes = matmul["lhs_dtype"], matmul["rhs_dtype"]
+        op.dots.append(Dot(flops, batch, m, n, k, dtypes, matmul["precision"]))
+    # Scalars that are prefetched come first among the operands, and have no window.
+    operands = [(*operand, False) for operand in inputs] + [(*out, True) for out in outputs]
+    described = list(zip(windows, row["windows"], strict=True))
+    for (window, stated), (buffer, array, is_write) in zip(
+        described, operands[-len(described) :], strict=False
+    ):
+        if array.memory_space != HBM or array.elements <= 1:
+            continue
+        if window.pipelined:
+            passes = (window.transfers or steps) * window.block.elements / array.elements
+            if window.transfers is None:  # the index depends on data, so repeats cannot be counted
+                passes, op.exact = min(passes, 1), False
+            op.add_access(buffer, array, passes * op.runs, is_write=is_write).window = window
+        for key, is_written in (("dma_read_bytes", False), ("dma_written_bytes", True)):
+            if stated[key] and array.logical_bytes:
+                passes = stated[key] / array.logical_bytes
+                op.add_access(buffer, array, passes * op.runs, is_write=is_written)
+
+
+def add_stated_work(op: Op, flops: float | None, bytes_accessed: float | None) -> None:
+    """For an op that we cannot see into: the cost that its author or the profile states."""
+    op.cost_known = flops is not None
+    op.exact = not (op.is_opaque and op.cost_known)  # what an author declares is often wrong
+    if op.kind in (OpKind.MATMUL, OpKind.KERNEL) and flops:
+        op.dots = [Dot(flops * op.runs, dtypes=tuple(b.array.dtype for b in op.inputs[:2]))]
+    elif op.kind is OpKind.VECTOR:
+        op.vpu_flops = (flops or 0) * op.runs
+    # Where less is accessed than the operands hold, the op reads or writes parts of them.
+    held_bytes = sum(buffer.array.logical_bytes for buffer in op.inputs + op.outputs)
+    if bytes_accessed and bytes_accessed < held_bytes:
+        op.scale_traffic(bytes_accessed / held_bytes)
+
+
+def add_schedule(op: Op, rows: list[Row]) -> None:
+    """Weights each loop by its trips, as if every `pl.when` were taken."""
+    steps = math.prod(op.kernel.grid) if op.kernel else 1
+    inner_trips = op.kernel.mean_trips if op.kernel else 1
+    by_loop: dict[int, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_loop[row["loop"]].append(row)
+    for slots in by_loop.values():
+        trips: list[int | None] | None = slots[0]["trips"]
+        if trips is None:
+            runs = steps * (inner_trips if slots[0]["loop"] else 1)
+            op.exact &= inner_trips == 1
+        elif trips and steps > 1 and (trips[0] or steps) - steps in range(_PIPELINE_STAGES + 1):
+            runs = steps * math.prod(inner or inner_trips for inner in trips[1:])
+        else:
+            runs = math.prod(count or inner_trips for count in trips)
+        used = {row["slot"]: row["used"] for row in slots}
+        capacity = {row["slot"]: row["capacity"] for row in slots if row["capacity"]}
+        op.schedule.append(Loop(runs, slots[0]["bundles"], used, capacity))
