@@ -5,6 +5,7 @@ from collections import ChainMap
 
 from ..basics.errors import InputError
 from ..texts import text
+from .costs import matmul_flops
 from .indexing import indexing_of
 from .op_types import (
     CONVOLUTIONS,
@@ -96,7 +97,7 @@ def contraction_sizes(step: Step) -> list[int]:
 def _implied_flops(step: Step) -> list[int]:
     out_elements = step.outputs[0].array.elements
     if is_matrix_op(step.op_type):
-        return [2 * out_elements * k for k in contraction_sizes(step)]
+        return [matmul_flops(out_elements, k) for k in contraction_sizes(step)]
     if is_movement(step.op_type) or step.family == "collective":
         return [0]
     if is_elementwise(step.op_type):

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from ..basics.errors import InputError, suggestion
 from ..texts import text
+from .costs import ring_factor
 from .indexing import indexing_of
 from .step_format import Step, Tensor
 from .variables import Variables, whole_number
@@ -18,10 +19,7 @@ def link_bytes(step: Step) -> int:
         return 0
     tensors = step.outputs if step.op_type == "all_gather" else step.inputs
     size_bytes = step.repeat * sum(tensor.array.logical_bytes for tensor in tensors)
-    if step.op_type == "collective_permute":
-        return size_bytes
-    devices = step.devices or 1
-    return size_bytes * (2 if step.op_type == "all_reduce" else 1) * (devices - 1) // devices
+    return round(size_bytes * (ring_factor(step.op_type.replace("_", "-"), step.devices) or 0))
 
 
 class Mesh:

@@ -22,15 +22,6 @@ class FoundAxis:
     peak_bytes_per_s: float | None = None
 
 
-def bus_factor(kind: str, size: int | None) -> float | None:
-    """What one device sends in a ring, over the collective's size."""
-    if kind in ("collective-permute", "collective-broadcast", "send", "recv"):
-        return 1
-    if not size:
-        return None
-    return (2 if kind == "all-reduce" else 1) * (size - 1) / size
-
-
 def stored_mesh(store: Store, run_id: str, module_id: int | None) -> dict[str, int]:
     """The module's own, else that of the compile."""
     rows = store.rows("FROM _stored.mesh_axes WHERE run_id = ? ORDER BY position", run_id)

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 
 from ...basics.units import NS_PER_S, ratio, total
+from ...model.costs import ring_factor
 from ...results.comm import Collective, CollectiveGroup, CommReport, Overlap
 from ...store import Row
 from ...texts import first_few, text
 from ..sources.selection import StoredProgram
-from .axes import Axes, FoundAxis, bus_factor, stored_mesh
+from .axes import Axes, FoundAxis, stored_mesh
 from .compute import sparsecore_ops
 from .mesh_spec import MeshSpec
 from .run_selection import RunSelection, grouped
@@ -130,7 +131,7 @@ def _collective(
 ) -> Collective:
     if row["network"] == "DCN":
         axis = FoundAxis("DCN", "mesh")
-    factor, size_bytes = bus_factor(row["kind"], row["group_size"]), row["size_bytes"]
+    factor, size_bytes = ring_factor(row["kind"], row["group_size"]), row["size_bytes"]
     bus_bytes = None if factor is None or size_bytes is None else factor * size_bytes
     peak, timed = axis and axis.peak_bytes_per_s, timed or {}
     in_flight_ns = ratio(timed.get("in_flight_ns"), timed.get("occurrences"))

@@ -215,6 +215,7 @@ class Op:
         self.kind = _KINDS.get(work.family, OpKind.MATMUL if work.dots else OpKind.VECTOR)
         self.dots = [replace(d, flops=d.flops * self.runs, scope=self.scope) for d in work.dots]
         self.vpu_flops = work.vpu_flops * self.runs
+        self.link_bytes, self.group_size = work.link_bytes * self.runs, work.group_size
         for operands, traffic, is_write in (
             (inputs, work.reads, False),
             (outputs, work.writes, True),
@@ -269,3 +270,5 @@ class Program:
     is_optimized: bool = True
     unknown_trips: list[str] = field(default_factory=list[str])
     """Loops and conditionals whose bodies had to be counted once."""
+    warnings: list[str] = field(default_factory=list[str])
+    """Doubts about its ops' costs, in the user's language."""

@@ -101,5 +101,8 @@ class Work:
     attention: Attention | None = None
     collective: str | None = None
     """Its kind, as XLA names it: all-reduce, all-gather..."""
+    link_bytes: float = 0
+    """What one device sends."""
+    group_size: int | None = None
     least_share: float = 1
     """Below 1 where the work depends on data. The amounts are then the top of a range."""

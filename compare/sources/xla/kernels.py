@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from ....basics.shapes import HBM, Array
-from ....model.costs import Dot
+from ....model.costs import Dot, matmul_flops
 from ....store import Row
 from ..program import Kernel, Loop, Op, Operand, OpKind, Window
 
@@ -25,7 +25,7 @@ def add_kernel_work(op: Op, row: Row, inputs: list[Operand], outputs: list[Opera
     op.vpu_flops = row["vector_flops"] * op.runs
     for matmul in row["matmuls"]:
         batch, m, n, k = (matmul[key] for key in ("batch", "m", "n", "k"))
-        flops = 2 * batch * m * n * k * matmul["count"] * op.runs
+        flops = matmul_flops(batch, m, n, k) * matmul["count"] * op.runs
         dtypes = matmul["lhs_dtype"], matmul["rhs_dtype"]
         op.dots.append(Dot(flops, batch, m, n, k, dtypes, matmul["precision"]))
     # Scalars that are prefetched come first among the operands, and have no window.
