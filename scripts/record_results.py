@@ -82,7 +82,7 @@ def cases() -> Iterator[Case]:
     for file in files:
         name = name_of(file)
         if file.name.endswith("steps.json"):
-            yield Case(name, None, file, device_of(name, file.parent))
+            yield Case(name.removesuffix(".json"), None, file, device_of(name, file.parent))
         elif not (
             file.parent in folders or matches(file.name, SIDE_FILES) or matches(name, NOT_CAPTURES)
         ):
