@@ -79,6 +79,7 @@ def derive_steps(
     *,
     variables: Mapping[str, float] | None = None,
     dtype: str | None = None,
+    mask: str | None = None,
     time_limit_s: float = 600,
 ) -> "DerivedSteps":
     """Writes steps.json for you.
@@ -88,10 +89,11 @@ def derive_steps(
             of StableHLO or HLO.
         args: The function's arguments, as `compile_for_tpu` takes them.
         variables, dtype: For a template.
+        mask: For an attention template: `"causal"`, `"window=1024"` or `"density=0.25"`.
     """
     from ..derive import derive
 
-    return derive(source, args, variables or {}, dtype, time_limit_s)
+    return derive(source, args, variables or {}, dtype, time_limit_s, mask=mask)
 
 
 def steps_schema() -> str:

@@ -3,22 +3,18 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ..basics.dtypes import canonical_dtype
-from ..basics.errors import InputError, LimitError, suggestion
-from ..basics.files import decode_text, parse_json, read_bytes, read_text
-from ..basics.validation import keyword
+from ..basics.errors import InputError, LimitError
+from ..basics.files import decode_text, read_bytes
 from ..model import parse_steps
-from ..model.variables import exact
+from .from_template import from_template
 from .steps_text import DerivedSteps
 
 if TYPE_CHECKING:
     from ..ingest.hlo.module import Module
 
 MAX_MODULE_BYTES = 256 << 20
-_TEMPLATES = Path(__file__).parent / "templates"
-_TEMPLATE_DTYPE = "bf16"
 
 
 def derive(
@@ -27,6 +23,8 @@ def derive(
     variables: Mapping[str, float],
     dtype: str | None,
     time_limit_s: float,
+    *,
+    mask: str | None = None,
 ) -> DerivedSteps:
     is_file = isinstance(source, Path) or (isinstance(source, str) and Path(source).is_file())
     is_template = isinstance(source, str) and not is_file and re.fullmatch(r"[\w -]*", source)
@@ -34,10 +32,10 @@ def derive(
         hint = f"; name a function in it, as in {source}:fn" if str(source).endswith(".py") else ""
         raise InputError(f"{source}: --args is for a function{hint}")
     if is_template:
-        return _from_template(str(source), variables, dtype)
-    if variables or dtype:
+        return from_template(str(source), variables, dtype, mask)
+    if variables or dtype or mask:
         raise InputError(
-            "--set and --dtype are for a template; a function's shapes come from --args"
+            "--set, --dtype and --mask are for a template; a function's shapes come from --args"
         )
 
     from ..ingest.hlo.proto import parse_hlo_proto
@@ -56,22 +54,6 @@ def derive(
     derived = steps_of(module, label)
     derived.warnings += parse_steps(derived.document, label).warnings
     return derived
-
-
-def _from_template(name: str, variables: Mapping[str, float], dtype: str | None) -> DerivedSteps:
-    files = {path.stem: path for path in _TEMPLATES.glob("*.json")}
-    by_key = {stem.replace("_", ""): path for stem, path in files.items()}
-    if (path := by_key.get(keyword(name).replace("_", ""))) is None:
-        raise InputError(f"{name}: no such template or file; {suggestion(name.lower(), files)}")
-    if dtype and not canonical_dtype(dtype):
-        raise InputError(f"--dtype {dtype}: unknown dtype; try bf16, f32, fp8, int8 or int4")
-    document: dict[str, Any] = parse_json(read_text(path), path)
-    for tensor in (t for step in document["steps"] for t in step["inputs"] + step["outputs"]):
-        if dtype and tensor["dtype"] == _TEMPLATE_DTYPE:
-            tensor["dtype"] = canonical_dtype(dtype)
-    warnings = parse_steps(document, f"template {path.stem}", variables).warnings
-    document["vars"] |= {key: exact(value) for key, value in variables.items()}
-    return DerivedSteps(document, warnings)
 
 
 def _read_module(path: Path, time_limit_s: float) -> "Module":

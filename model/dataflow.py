@@ -1,6 +1,7 @@
 """Which step makes each tensor and which steps read it, and the HBM traffic that follows."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -15,6 +16,14 @@ class Value:
     tensor: Tensor
     producer: int | None
     readers: list[int] = field(default_factory=list[int])
+    shares: dict[int, float] = field(default_factory=dict[int, float])
+    """How much of it each of its readers takes."""
+
+    def read_bytes(self, readers: Iterable[int]) -> int:
+        """What steps that run as one op read of it."""
+        share = max(self.shares[reader] for reader in readers)
+        size_bytes = self.tensor.array.logical_bytes
+        return size_bytes if share == 1 else round(size_bytes * share)
 
     @property
     def is_intermediate(self) -> bool:
@@ -29,8 +38,10 @@ def values_of(steps: Sequence[Step]) -> list[Value]:
             if tensor.name not in latest:
                 latest[tensor.name] = Value(tensor, None)
                 values.append(latest[tensor.name])
-            if latest[tensor.name].readers[-1:] != [index]:
-                latest[tensor.name].readers.append(index)
+            value = latest[tensor.name]
+            if index not in value.shares:
+                value.readers.append(index)
+            value.shares[index] = max(value.shares.get(index, 0), tensor.share)
         for tensor in step.outputs:
             latest[tensor.name] = Value(tensor, index)
             values.append(latest[tensor.name])
@@ -63,11 +74,14 @@ def hbm_bytes_per_step(
     traffic = [0] * len(groups)
     for value in values:
         home = None if value.producer is None else groups[value.producer]
-        first_readers = {groups[step]: step for step in reversed(value.readers)}
-        movers = [step for group, step in first_readers.items() if group != home]
+        elsewhere: dict[int, list[int]] = defaultdict(list)
+        for step in value.readers:
+            if groups[step] != home:
+                elsewhere[groups[step]].append(step)
+        movers = [(readers[0], value.read_bytes(readers)) for readers in elsewhere.values()]
         if value.producer is not None and (movers or not value.is_intermediate):
-            movers.append(value.producer)
-        for step in movers:
+            movers.append((value.producer, value.tensor.moved_bytes))
+        for step, size_bytes in movers:
             moves = repeats[step] if repeats and not (floor and value.tensor.shared) else 1
-            traffic[step] += moves * value.tensor.array.logical_bytes
+            traffic[step] += moves * size_bytes
     return traffic

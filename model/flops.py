@@ -9,13 +9,14 @@ from .costs import matmul_flops
 from .indexing import indexing_of
 from .op_types import (
     CONVOLUTIONS,
+    GROUPED_MATMULS,
     MATMULS,
     NORMALIZATIONS,
     is_elementwise,
     is_matrix_op,
     is_movement,
 )
-from .step_format import Step
+from .step_format import Step, Tensor
 from .variables import evaluate, exact
 
 MAX_FLOPS = 1 << 62
@@ -59,13 +60,34 @@ def _counted(step: Step, place: str, shared: dict[str, float]) -> tuple[int, lis
         if step.op_type in MATMULS and len(step.inputs) >= 2 and not implied:
             first, second = (tensor.array.label for tensor in step.inputs[:2])
             return flops, [text("steps.no-contraction", first=first, second=second)]
-        agrees = not implied or flops in implied
+        agrees = not implied or flops in implied or (bool(step.mask) and flops < implied[0])
     else:
         # An elementwise step may be any function, so only too few FLOPs are a mistake there.
         # The others vary a little by author: 4 or 5 for a softmax, N or N - 1 for a sum.
         ratio = flops / implied[0] if implied and implied[0] else 1
         agrees = ratio >= 1 if is_elementwise(step.op_type) else 0.5 < ratio < 4
     return flops, [] if agrees else [text("steps.flops-differ", flops=flops, implied=implied[0])]
+
+
+def visible_flops(step: Step, flops: int) -> int:
+    """Under the step's mask. A formula below what the shapes imply has counted the mask itself."""
+    if not step.mask:
+        return flops
+    dense = max(flops, min(_implied_flops(step), default=0)) if step.on_mxu else flops
+    return min(flops, round(dense * step.visible_share))
+
+
+def grouped_operand(step: Step) -> Tensor | None:
+    """Of [M,K] by [groups,K,N] to [M,N] and of its gradients, the tensor that has the groups."""
+    tensors = [*step.inputs[:2], step.outputs[0]]
+    ranks = [len(tensor.shape) for tensor in tensors]
+    if not step.on_mxu or step.einsum or sorted(ranks) != [2, 2, 3]:
+        return None
+    grouped = tensors.pop(ranks.index(3))
+    (rows, k), (same_rows, n) = (tensor.shape for tensor in tensors)
+    if rows != same_rows or sorted(grouped.shape[1:]) != sorted((k, n)):
+        return None
+    return grouped if step.op_type in GROUPED_MATMULS or step.op_type == "einsum" else None
 
 
 def contraction_sizes(step: Step) -> list[int]:
@@ -76,6 +98,9 @@ def contraction_sizes(step: Step) -> list[int]:
         sizes = indexing.sizes(step)
         return [math.prod(sizes[label] for label in indexing.reduced)]
     left, right, out = step.inputs[0].shape, step.inputs[1].shape, step.outputs[0].shape
+    if grouped := grouped_operand(step):
+        rows = step.inputs[1] if grouped is step.inputs[0] else step.inputs[0]
+        return [rows.shape[0] // out[0] or 1] if len(out) == 3 else [rows.shape[1]]
     if step.op_type in CONVOLUTIONS:
         # Each result sums one output feature's part of the filter: HWIO, or else OIHW.
         features = [
@@ -96,6 +121,9 @@ def contraction_sizes(step: Step) -> list[int]:
 
 def _implied_flops(step: Step) -> list[int]:
     out_elements = step.outputs[0].array.elements
+    if grouped := grouped_operand(step):
+        rows = next(tensor for tensor in step.inputs if tensor is not grouped).shape[0]
+        return [matmul_flops(rows, *grouped.shape[1:])]
     if is_matrix_op(step.op_type):
         return [matmul_flops(out_elements, k) for k in contraction_sizes(step)]
     if is_movement(step.op_type) or step.family == "collective":

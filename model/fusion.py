@@ -27,9 +27,11 @@ def fusion_pairs(
     alone_bytes = hbm_bytes_per_step(values, range(count), [step.repeat for step in steps.steps])
     saved_bytes: dict[int, int] = defaultdict(int)
     for value in values:
-        size_bytes = value.tensor.array.logical_bytes
         for before, after in pairwise([value.producer, *value.readers]):
             if after and before == after - 1:
+                size_bytes = value.read_bytes([after])
+                if before != value.producer:
+                    size_bytes = min(size_bytes, value.read_bytes([after - 1]))
                 is_only_use = value.is_intermediate and len(value.readers) == 1
                 never_written = before == value.producer and is_only_use
                 saved_bytes[after] += size_bytes * (1 + never_written)

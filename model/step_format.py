@@ -5,13 +5,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from ..basics.dtypes import canonical_dtype
 from ..basics.errors import suggestion
 from ..basics.expressions import MAX_LENGTH
 from ..basics.shapes import Array
 from ..basics.validation import keyword, normalize_keys
+from .masks import Mask
 from .op_types import (
     COLLECTIVES,
     Family,
@@ -49,6 +50,9 @@ class Tensor(_Entry):
     sharding: tuple[tuple[str, ...], ...] | None = None
     shared: bool = False
     returned: bool = False
+    touched: Annotated[float, Field(gt=0, le=1)] | None = None
+    # What we infer stays out of the fields, from which a stored run's id is made.
+    _inferred_share: float = PrivateAttr(default=1)
 
     @field_validator("dtype")
     @classmethod
@@ -76,6 +80,19 @@ class Tensor(_Entry):
     def array(self) -> Array:
         return _array(self.dtype, self.shape)
 
+    @property
+    def share(self) -> float:
+        """How much of it this step reads or writes."""
+        return self.touched or self._inferred_share
+
+    @property
+    def moved_bytes(self) -> int:
+        size_bytes, share = self.array.logical_bytes, self.share
+        return size_bytes if share == 1 else round(size_bytes * share)
+
+    def narrow(self, share: float) -> None:
+        self._inferred_share = min(self._inferred_share, share)
+
 
 class Step(_Entry):
     name: str
@@ -93,6 +110,7 @@ class Step(_Entry):
     repeat: Size = 1
     mesh_axis: tuple[str, ...] = ()
     devices: Size | None = None
+    mask: Mask | None = None
 
     @field_validator("op_type", "precision", mode="before")
     @classmethod
@@ -109,6 +127,11 @@ class Step(_Entry):
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str | int) else value
+
+    @property
+    def visible_share(self) -> float:
+        """Of the scores that it makes or reads, the share that the mask keeps."""
+        return self.mask.visible_share if self.mask else 1
 
     @property
     def on_mxu(self) -> bool:

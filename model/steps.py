@@ -6,20 +6,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
-from ..basics.errors import InputError, suggestion
+from ..basics.errors import InputError
 from ..basics.files import parse_json, read_text
 from ..basics.terminal import shortened
 from ..basics.validation import normalize_keys, validate
 from ..texts import text
-from .flops import MAX_FLOPS, count_flops
+from .flops import MAX_FLOPS, count_flops, visible_flops
 from .indexing import indexing_of
 from .sharding import Mesh, link_bytes
+from .slips import misspelt_keys, slips_by_step
+from .sparsity import narrow_lookups, spread_masks
 from .step_format import Step, Tensor
 from .user_notes import possible_notes, without
 from .variables import Variables, read_variables, whole_number, with_numbers
 
 MAX_STEPS = 100_000
 _MAX_LABEL = 100
+_HEADER_KEYS = ("steps", "vars", "variables", "mesh", "repeat")
 
 
 @dataclass(frozen=True)
@@ -60,37 +63,38 @@ def _parse(document: Any, name: str, variables: Variables) -> Steps:
     shared = read_variables(header.get("vars") or header.get("variables") or {}, variables, name)
     mesh = Mesh(header.get("mesh") or {}, shared, name)
     repeat = whole_number(str(header.get("repeat") or 1), shared, f"{name}: repeat")
-    steps: list[Step] = []
+    places = [_place(name, number, entry) for number, entry in enumerate(entries, start=1)]
+    steps = [
+        validate(Step, with_numbers(entry, shared, place), place)
+        for entry, place in zip(entries, places, strict=True)
+    ]
+    spread_masks(steps, places)
     flops: list[int] = []
-    warnings: list[str] = []
+    warnings = [f"{name}: {doubt}" for doubt in misspelt_keys(header, _HEADER_KEYS)]
     uses: Counter[str] = Counter()
     known_tensors: dict[str, Tensor] = {}
-    for number, entry in enumerate(entries, start=1):
-        label = normalize_keys(entry).get("name") if isinstance(entry, dict) else None
-        place = f"{name}, step {number}" + (
-            f' "{shortened(str(label), _MAX_LABEL)}"' if label else ""
-        )
-        step = validate(Step, with_numbers(entry, shared, place), place)
+    slips = slips_by_step(steps)
+    for index, (step, place) in enumerate(zip(steps, places, strict=True)):
         step.repeat *= repeat
         try:
             if step.einsum or step.axis:
                 indexing_of(step)
             count, doubts = count_flops(step, place, shared)
-            doubts += _misspelt_keys(step) + _unchained_inputs(step, known_tensors)
-            count = count * step.repeat // mesh.localize(step, place)
+            doubts += slips[index] + _unchained_inputs(step, known_tensors)
+            count = visible_flops(step, count) * step.repeat // mesh.localize(step, place)
         except ValueError as error:
             raise InputError(f"{place}: {error}") from None
+        narrow_lookups(step)
         if step.family == "collective" and not (step.devices or link_bytes(step)):
             doubts.append(text("steps.no-devices"))
-        if steps and step.fusable_with_prev and step.repeat != steps[-1].repeat:
+        if index and step.fusable_with_prev and step.repeat != (before := steps[index - 1].repeat):
             step.fusable_with_prev = False
-            doubts.append(text("steps.repeats-differ", repeat=step.repeat, before=steps[-1].repeat))
+            doubts.append(text("steps.repeats-differ", repeat=step.repeat, before=before))
         uses[step.name] += 1
         if uses[step.name] > 1:
-            step.name = f"{step.name}#{number}"
+            step.name = f"{step.name}#{index + 1}"
             doubts.append(text("steps.name-taken", name=step.name))
         warnings += [f"{place}: {doubt}" for doubt in doubts]
-        steps.append(step)
         flops.append(count)
     moved_bytes = sum(s.repeat * t.array.logical_bytes for s in steps for t in s.inputs + s.outputs)
     if max(sum(flops), moved_bytes) > MAX_FLOPS:
@@ -100,7 +104,10 @@ def _parse(document: Any, name: str, variables: Variables) -> Steps:
 
 def _entries(document: Any, name: str) -> list[Any]:
     if isinstance(document, dict):
-        document = normalize_keys(document).get("steps")
+        header: dict[str, Any] = normalize_keys(document)
+        if "steps" not in header and (slips := misspelt_keys(header, ["steps"])):
+            raise InputError(f"{name}: not a steps file: {slips[0]}")
+        document = header.get("steps")
     if not isinstance(document, list):
         raise InputError(f'{name}: not a steps file; expected [step, ...] or {{"steps": [...]}}')
     entries = cast(list[Any], document)
@@ -111,11 +118,9 @@ def _entries(document: Any, name: str) -> list[Any]:
     return entries
 
 
-def _misspelt_keys(step: Step) -> list[str]:
-    """Other keys are the user's own notes, unless they look like one of ours."""
-    hints = {key: suggestion(key, Step.model_fields) for key in step.model_extra or {}}
-    near = {key: hint.split()[-1][:-1] for key, hint in hints.items() if hint.endswith("?")}
-    return [text("steps.misspelt", key=key, meant=meant) for key, meant in near.items()]
+def _place(name: str, number: int, entry: Any) -> str:
+    label = normalize_keys(entry).get("name") if isinstance(entry, dict) else None
+    return f"{name}, step {number}" + (f' "{shortened(str(label), _MAX_LABEL)}"' if label else "")
 
 
 def _unchained_inputs(step: Step, known: dict[str, Tensor]) -> list[str]:

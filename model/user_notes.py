@@ -7,6 +7,7 @@ from ..basics.validation import normalize_keys
 _SIDES = ("inputs", "outputs")
 _OPTIONAL_KEYS = (
     *("einsum", "axis", "devices", "mesh_axis", "sharding", "shared", "returned"),
+    *("mask", "touched"),
     *("vars", "variables", "mesh", "repeat"),
 )
 

@@ -9,6 +9,7 @@ from ..basics.errors import InputError, suggestion
 from ..basics.expressions import ExpressionError, parse_expression
 from ..basics.terminal import shortened
 from ..basics.validation import normalize_keys
+from .masks import Mask, mask_entries
 
 Variables = Mapping[str, float]
 
@@ -76,6 +77,8 @@ def with_numbers(entry: Any, variables: Variables, place: str) -> Any:
             key: evaluate(v, variables, f"{place}: flops_vars.{key}") if isinstance(v, str) else v
             for key, v in own.items()
         }
+    if isinstance(step.get("mask"), dict | str):
+        step["mask"] = mask_with_numbers(step["mask"], variables, f"{place}: mask")
     for key in ("inputs", "outputs"):
         if isinstance(step.get(key), list):
             step[key] = tensors = [normalize_keys(tensor) for tensor in step[key]]
@@ -83,4 +86,18 @@ def with_numbers(entry: Any, variables: Variables, place: str) -> Any:
                 if isinstance(tensor, dict) and isinstance(tensor.get("shape"), list):
                     where = f"{place}: the shape of {tensor.get('name')}:"
                     tensor["shape"] = [whole_number(n, variables, where) for n in tensor["shape"]]
+                if isinstance(tensor, dict) and isinstance(tensor.get("touched"), str):
+                    where = f"{place}: touched, of {tensor.get('name')},"
+                    tensor["touched"] = evaluate(tensor["touched"], variables, where)
     return step
+
+
+def mask_with_numbers(mask: Any, variables: Variables, place: str) -> dict[str, Any] | None:
+    try:
+        entries = mask_entries(mask)
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
+    for key, value in entries.items():
+        if isinstance(value, str) and key in Mask.model_fields and key != "causal":
+            entries[key] = evaluate(value, variables, f"{place}.{key}")
+    return None if entries in ({}, {"none": True}) else entries

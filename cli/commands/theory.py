@@ -109,6 +109,10 @@ def steps_command(
     dtype: Annotated[
         str | None, Option("--dtype", help="A template's dtype. Default: bf16.")
     ] = None,
+    mask: Annotated[
+        str | None,
+        Option("--mask", metavar="causal|window=N|density=X", help="An attention template's mask."),
+    ] = None,
     schema: Annotated[
         bool, Option("--schema", help="Print the JSON Schema of steps.json.")
     ] = False,
@@ -132,6 +136,7 @@ def steps_command(
             args or (),
             variables=variables,
             dtype=dtype,
+            mask=mask,
             time_limit_s=time_limit_s,
         )
         for warning in derived.warnings:
