@@ -137,7 +137,7 @@ class Job:
         content = [
             profile.digest,
             steps and [step.model_dump(exclude_defaults=True) for step in steps.steps],
-            hardware and hardware.model_dump(exclude={"sources", "aliases", "kernels"}),
+            hardware and hardware.identity(),
             self.module,
             [rule.model_dump() for rule in rules.values() if rule != built_in.get(rule.id)],
             *([self.scope] if self.scope else []),

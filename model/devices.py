@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 
@@ -24,10 +24,14 @@ from ..basics.files import read_settings
 from ..basics.units import NS_PER_S
 from ..basics.validation import normalize_keys, validate
 from ..results import DeviceDescription, Peak
+from ..texts import text
+from .attainable_figures import PARTS, Attainable, Rates
 from .kernel_figures import KernelFigures
 
 DEFAULT_DEVICE = "v7x"
 _FOLDER = Path(__file__).parent / "hardware"
+_MEASURED_TPU, _MEASURED_GPU = "v7x", "h100"
+"""They state every part of `[attainable]`, and lend it where a file names no nearer relative."""
 
 
 def _in_plain_units(rate: float) -> float:
@@ -50,6 +54,7 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+@cache
 def _family(dtype: str) -> str:
     """The MXU has one rate for all 8-bit floats, and one per integer width."""
     return "f8" if dtype.startswith("f8") else re.sub("^u", "s", dtype)
@@ -103,6 +108,7 @@ class Hardware(_Section):
     matmul_passes: dict[Literal["default", "high", "highest"], Figure] = {}
     estimator_slack: EstimatorSlack | None = None
     kernels: KernelFigures | None = None
+    attainable: Attainable = Attainable()
     figures: dict[str, Annotated[float, Field(ge=0, le=1e30)]] = {}
     """Of one device, for its platform's rules. `vector_flops_per_s` is its vector peak."""
     sources: dict[str, str] = {}
@@ -112,11 +118,55 @@ class Hardware(_Section):
         """A run's id is a hash of this, and stays what it was before there were `figures`."""
         return {key: value for key, value in dump(self).items() if key != "figures" or value}
 
+    def identity(self) -> dict[str, Any]:
+        """What a run's id is a hash of. Built-in rates are left out, so an upgrade keeps the id."""
+        fields = self.model_dump(exclude={"sources", "aliases", "kernels", "attainable"})
+        parts = {name: part for name in PARTS if (part := getattr(self.attainable, name))}
+        own = {name: part for name, part in parts.items() if part.measured_on not in _files()}
+        return fields | {name: part.model_dump(exclude={"source"}) for name, part in own.items()}
+
     @model_validator(mode="after")
     def _device_is_within_a_chip(self) -> Self:
         if self.cores_per_device > self.cores_per_chip:
             raise ValueError("cores_per_device is above cores_per_chip")
         return self
+
+    @cached_property
+    def rates(self) -> Rates:
+        """What good kernels reach: its own parts of `[attainable]`, and its relative's others."""
+        own = {name: part for name in PARTS if (part := getattr(self.attainable, name))}
+        if len(own) == len(PARTS):
+            return Rates(**own)
+        is_tpu = self.platform == "tpu" or (self.platform is None and self.per_core.mxu_size)
+        relative = self.attainable.like or (_MEASURED_TPU if is_tpu else _MEASURED_GPU)
+        lent = _built_in(relative).rates
+        if not self.attainable.like:  # another vendor's library has other fallbacks
+            own.setdefault("alignment", lent.alignment.model_copy(update={"slowdown": 1}))
+        return lent.model_copy(update=own)
+
+    def with_attainable(self, attainable: Attainable) -> Self:
+        changed = self.model_copy(update={"attainable": attainable})
+        vars(changed).pop("rates", None)
+        return changed
+
+    @property
+    def rates_note(self) -> str:
+        """Says which rates were measured on this device, and whose the others are."""
+        parts_of: dict[str, list[str]] = {}
+        for name in ("memory", "matmul", "attention"):
+            lender = getattr(self.rates, name).measured_on or self.name
+            parts_of.setdefault(lender, []).append(text(f"rates.{name}"))
+        return text(
+            "rates.note",
+            origins=text("rates.between-origins").join(
+                text(
+                    "rates.measured" if lender == self.name else "rates.borrowed",
+                    parts=text("rates.between-parts").join(parts),
+                    device=lender,
+                )
+                for lender, parts in parts_of.items()
+            ),
+        )
 
     @property
     def _share_of_chip(self) -> float:
@@ -181,6 +231,7 @@ class Hardware(_Section):
             cores=self.cores_per_device,
             peaks=peaks,
             ridge_flops_per_byte=self.mxu_flops_per_s() / self.hbm_bytes_per_s,
+            attainable_note=self.rates_note,
         )
 
 
@@ -192,10 +243,24 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _built_in_name(spelling: str, names: Iterable[str]) -> str:
+@cache
+def _files() -> dict[str, Path]:
+    paths = sorted(_FOLDER.rglob("*.toml"), key=lambda path: (path.parent, path.stem))
+    return {path.stem: path for path in paths}
+
+
+@cache
+def _built_in(name: str) -> Hardware:
+    return _read_hardware(_files()[name])
+
+
+def _built_in_name(spelling: object, place: str) -> str:
     """The built-in files are read through here too, so a plain name must not look them up."""
-    found = None if spelling in names else find_hardware(spelling)
-    return found.name if found else spelling
+    if (name := str(spelling)) in _files():
+        return name
+    if found := find_hardware(name):
+        return found.name
+    raise InputError(f"{place} {spelling!r}; {suggestion(name, _files())}")
 
 
 def _read_hardware(path: Path) -> Hardware:
@@ -203,22 +268,29 @@ def _read_hardware(path: Path) -> Hardware:
     if not isinstance(content, dict):
         raise InputError(f"{path}: a hardware file is a TOML table or a JSON object")
     fields: dict[str, Any] = {"name": path.stem} | cast(dict[str, Any], content)
+    if isinstance(fields.get("attainable"), dict):
+        fields["attainable"] = _with_origins(normalize_keys(fields["attainable"]), fields, path)
     if (base_name := fields.pop("base", None)) is not None:
-        base_files = {file.stem: file for file in _FOLDER.rglob("*.toml")}
-        if (base_file := base_files.get(_built_in_name(str(base_name), base_files))) is None:
-            hint = suggestion(str(base_name), base_files)
-            raise InputError(f"{path}: unknown base {base_name!r}; {hint}")
-        base = _read_hardware(base_file).model_dump(exclude={"aliases"})
+        base_name = _built_in_name(base_name, f"{path}: unknown base")
+        base = _built_in(base_name).model_dump(exclude={"aliases"})
         if "per_chip" in fields:
-            base["sources"]["peaks"] = f"{path.name}, over {base_file.stem}"
+            base["sources"]["peaks"] = f"{path.name}, over {base_name}"
         fields = _merged(base, fields)
     return validate(Hardware, fields, str(path))
 
 
+def _with_origins(stated: dict[str, Any], fields: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Each part says whose it is, so that a file with this one as its base is seen to borrow it."""
+    if "like" in stated:
+        stated["like"] = _built_in_name(stated["like"], f"{path}: [attainable] is like the unknown")
+    origin = {"source": path.name, "measured_on": str(fields["name"])}
+    return {key: origin | part if isinstance(part, dict) else part for key, part in stated.items()}
+
+
 @cache
 def _devices_in(pattern: str) -> dict[str, Hardware]:
-    paths = sorted(_FOLDER.glob(pattern), key=lambda path: (path.parent, path.stem))
-    return {device.name: device for device in map(_read_hardware, paths)}
+    paths = set(_FOLDER.glob(pattern))
+    return {name: _built_in(name) for name, path in _files().items() if path in paths}
 
 
 def built_in_devices() -> dict[str, Hardware]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from ..basics.units import NS_PER_S
 from ..results import StepTheory, Theory, TheoryReport
 from ..results.theory import Bound
+from .attainable_steps import attainable_times_ns
 from .dataflow import declared_groups, hbm_bytes_per_step, values_of
 from .devices import Hardware
 from .sharding import link_bytes
@@ -52,8 +53,13 @@ def shares_ns(loads: Sequence[Sequence[float]], groups: Sequence[object]) -> lis
     return [max(load) * overlap[group] for load, group in zip(loads, groups, strict=True)]
 
 
-def theory_of(steps: Steps, hardware: Hardware | None, shards: int = 1) -> list[Theory]:
-    """Each step's needs on one of `shards` devices. With no hardware: FLOPs and bytes only."""
+def theory_of(
+    steps: Steps, hardware: Hardware | None, shards: int = 1, *, with_misalignment: bool = False
+) -> list[Theory]:
+    """Each step's needs on one of `shards` devices. With no hardware: FLOPs and bytes only.
+
+    Beside a profile, odd sizes are a cause of their own, so by default they cost nothing here.
+    """
     values, count = values_of(steps.steps), len(steps.steps)
     groupings = (declared_groups(steps.steps), [0] * count, list(range(count)))
     repeats = [step.repeat for step in steps.steps]
@@ -96,6 +102,11 @@ def theory_of(steps: Steps, hardware: Hardware | None, shards: int = 1) -> list[
         theory.time_ns = time_ns
         theory.fusion_saved_ns = max(unit_times_ns(theory, hardware.hbm_time_ns(unfused))) - time_ns
     share_floor(theories)
+    attainable = attainable_times_ns(
+        steps.steps, theories, hardware, shards, with_misalignment=with_misalignment
+    )
+    for theory, time_ns in zip(theories, attainable, strict=True):
+        theory.attainable_time_ns = time_ns
     return theories
 
 
@@ -140,7 +151,7 @@ def add_theories(parts: Sequence[Theory]) -> Theory:
 
 
 def model_steps(steps: Steps, hardware: Hardware, *, device_assumed: bool = False) -> TheoryReport:
-    theories = theory_of(steps, hardware)
+    theories = theory_of(steps, hardware, with_misalignment=True)
     rows = zip(steps.steps, declared_groups(steps.steps), theories, strict=True)
     return TheoryReport(
         device=hardware.name,

@@ -28,6 +28,8 @@ class DeviceDescription(Result):
     cores: int
     peaks: list[Peak]
     ridge_flops_per_byte: float
+    attainable_note: str | None = None
+    """Which of the attainable rates were measured on this device, and which are borrowed."""
 
 
 class Theory(Result):
@@ -59,6 +61,8 @@ class Theory(Result):
     min_time_ns: float | None = None
     """At the floor. This is the ledger's ideal. For a step: its share of it."""
     min_time_bound: Bound | None = None
+    attainable_time_ns: float | None = None
+    """The time to expect: fused as far as known kernels fuse it, at the rates that they reach."""
 
 
 class StepTheory(Result):

@@ -19,7 +19,9 @@ def test_figures_equal_those_of_the_installed_jax(name):
     cores = ours.cores_per_device
     assert ours.cores_per_chip == chip.num_physical_tensor_cores_per_chip
     assert ours.mxu_flops_per_s() == pytest.approx(core.bf16_ops_per_second * cores)
-    assert ours.hbm_bytes_per_s == pytest.approx(core.mem_bw_bytes_per_second * cores)
+    higher_in_cloud_docs = {"v3": 900e9 / 2, "v5p": 2765e9}
+    bandwidth = higher_in_cloud_docs.get(name, core.mem_bw_bytes_per_second * cores)
+    assert ours.hbm_bytes_per_s == pytest.approx(bandwidth)
     for dtype, peak in (("s8", core.int8_ops_per_second), ("f8e5m2", core.fp8_ops_per_second)):
         assert ours.mxu_flops_per_s([dtype]) == pytest.approx(
             (peak or core.bf16_ops_per_second) * cores

@@ -1,0 +1,98 @@
+"""Fits the `[attainable]` rates to tables of measured times, and gives the errors of the fit.
+
+    ./run python benchmarks/attainable.py ../shared/data [--write]
+
+The cross-validated error is of rows that were held out, a fifth at a time. `--write` replaces the
+fitted sections in model/hardware.
+"""
+
+import csv
+import re
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from tpuperf_gap.model import load_hardware
+from tpuperf_gap.model.attainable_fit import (
+    attainable_toml,
+    fit_rates,
+    measured_add,
+    measured_attention,
+    measured_matmul,
+)
+
+FOLDS = 5
+HARDWARE = Path(__file__).parent.parent / "model" / "hardware"
+TABLES = {"h100/ceilings.csv": "h100", "tpu-times/times.csv": None}
+DTYPES = {"fp8": ("f8e4m3fn", "default"), "tf32": ("f32", "high"), "f32": ("f32", "highest")}
+TOKAMAX = "the forward pass of openxla/tokamax's Pallas kernel, at its tuner's best blocks"
+SOURCES = {
+    "h100": "our own times of PyTorch's add, cuBLAS and cuDNN on an H100 SXM, with a cold cache",
+    "v5e": "the matmul times in yonseicasl/NPUsim",
+    "v5p": TOKAMAX,
+    "v6e": TOKAMAX,
+    "v7x": f"the jnp.dot times in SemiAnalysisAI/InferenceX, and {TOKAMAX}",
+}
+
+
+def measurement(row):
+    sizes = {key: int(size) for key, size in (part.split("=") for part in row["shape"].split())}
+    time_ns = float(row["time_ns"])
+    if row["op"] == "add":
+        return measured_add(time_ns, sizes["n"])
+    if row["op"] == "matmul":
+        dtype = DTYPES.get(row["dtype"], (row["dtype"],))
+        return measured_matmul(time_ns, sizes["m"], sizes["k"], sizes["n"], *dtype)
+    heads = sizes["h"], sizes.get("kv_h", sizes["h"])
+    return measured_attention(time_ns, sizes["b"], *heads, sizes["s"], sizes["d"], sizes["causal"])
+
+
+def read_tables(data):
+    """For each device, its (op, measurement) pairs. FlashAttention-2 is not the H100's best."""
+    found = defaultdict(list)
+    for table, device in TABLES.items():
+        for row in csv.DictReader((data / table).read_text().splitlines()):
+            if row["op"] != "attention-flash2":
+                found[row.get("device", device)].append((row["op"], measurement(row)))
+    return found
+
+
+def fitted(hardware, rows):
+    source = f"fitted by benchmarks/attainable.py to {SOURCES[hardware.name]}"
+    return hardware.with_attainable(fit_rates(hardware, [its for _, its in rows], source))
+
+
+def write_sections(hardware):
+    (path,) = HARDWARE.rglob(f"{hardware.name}.toml")
+    content = path.read_text()
+    for name in ("memory", "matmul", "attention"):
+        part = getattr(hardware.attainable, name)
+        if part and part.source.startswith("fitted"):
+            section = attainable_toml(hardware.attainable, [name])
+            before, *after = re.split(rf"\[attainable\.{name}\]\n(?:.+\n)*", content)
+            content = before + section + after[0] if after else f"{content}\n{section}"
+    path.write_text(content)
+
+
+def main(data, write):
+    print("device  op               rows  median  largest  cross-validated: median  largest")
+    for device, rows in reversed(read_tables(data).items()):
+        hardware, held_out = load_hardware(device), defaultdict(list)
+        for fold in range(FOLDS):
+            others = fitted(hardware, [row for at, row in enumerate(rows) if at % FOLDS != fold])
+            for op, its in rows[fold::FOLDS]:
+                held_out[op].append(abs(its.error_on(others)))
+        hardware = fitted(hardware, rows)
+        for op, unseen in held_out.items():
+            seen = [abs(its.error_on(hardware)) for name, its in rows if name == op]
+            print(
+                f"{device:7} {op:16} {len(seen):4} {median(seen):7.1%} {max(seen):8.1%}"
+                f" {median(unseen):24.1%} {max(unseen):8.1%}"
+            )
+        if write:
+            write_sections(hardware)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), "--write" in sys.argv)

@@ -1,0 +1,97 @@
+"""The `[attainable]` part of a hardware file. docs/hardware.md gives the formulas that use it.
+
+Figures are latencies and shares of a peak, so a chip with no measurements can borrow them.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Duration = Annotated[float, Field(ge=0, le=1e9)]
+Amount = Annotated[float, Field(ge=0, le=1e6)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Factor = Annotated[float, Field(ge=1, le=100)]
+MatmulKind = Literal["bf16", "f8", "f32", "highest"]
+"""`f8` is any narrower dtype, `f32` one pass over f32 (TF32 on a GPU), `highest` true f32."""
+
+PARTS = ("memory", "matmul", "attention", "alignment", "host")
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    source: str = "the hardware file"
+    measured_on: str = ""
+    """The device whose file states this part. It is filled in as the file is read."""
+
+
+class MemoryRates(Part):
+    launch_ns: Duration
+    """What a kernel with no work takes on the device."""
+    ramp_ns: Duration
+    """What a long stream of bytes loses before it flows at its full rate."""
+    efficiency: Share
+
+
+class MatmulRates(Part):
+    efficiency: dict[MatmulKind, Share] = Field(min_length=1)
+    start_ns: Duration = 0
+    fill_ns: Duration = 0
+    """The most that fetching the first tiles and writing the last ones adds."""
+    overlap: Factor
+    """Compute and memory times combine as this norm: 1 adds them, and 100 takes the larger."""
+    wave_loss: Annotated[float, Field(ge=0, le=1)] = 0
+    """Of the cores' idle time in a last wave of tiles, what smaller tiles do not win back."""
+    depth_ns: Duration = 0
+    """The most that summing a long contraction in order adds, before it is split among cores."""
+
+
+class AttentionRates(Part):
+    efficiency: Share
+    """Of its matmuls, were there no softmax."""
+    vector_flops_per_score: Amount
+    """The softmax's time for each score, as FLOPs at the vector peak."""
+    row_passes: Amount
+    """Setting up and finishing the rows costs this many passes over the queries and results."""
+    mask_block: Amount
+    """A mask skips whole blocks of this many keys."""
+    mask_slowdown: Factor = 1
+
+
+class Alignment(Part):
+    """For a matmul's columns and contraction. A size is a multiple of both, to be aligned."""
+
+    elements: Annotated[int, Field(ge=1, le=4096)] = 1
+    row_bytes: Annotated[int, Field(ge=1, le=4096)] = 1
+    slowdown: Factor = 1
+    """Of the kernel that the library falls back on, beyond the padding."""
+
+
+class HostRates(Part):
+    pinned_efficiency: Share
+    pageable_bytes_per_s: Annotated[float, Field(ge=1e7, le=1e15)]
+    """The host stages such a copy through a pinned buffer, whatever the link."""
+
+
+class Attainable(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    like: str | None = None
+    """The built-in device that lends the parts which are left out."""
+    memory: MemoryRates | None = None
+    matmul: MatmulRates | None = None
+    attention: AttentionRates | None = None
+    alignment: Alignment | None = None
+    host: HostRates | None = None
+
+
+class Rates(BaseModel):
+    """Every part, a device's own or borrowed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    memory: MemoryRates
+    matmul: MatmulRates
+    attention: AttentionRates
+    alignment: Alignment
+    host: HostRates
