@@ -119,7 +119,9 @@ def _integers(text: str) -> list[int]:
 def _attributes(given: dict[str, str]) -> dict[str, Any]:
     attributes: dict[str, Any] = {}
     for key, value in given.items():
-        if key in _INTEGER_LISTS:
+        if key == "iota_dimension":
+            attributes["dimensions"] = _integers(value)
+        elif key in _INTEGER_LISTS:
             attributes[key] = _integers(value)
         elif key in ("kind", "dim_labels", "direction", "custom_call_target"):
             attributes[key] = _unquote(value)
@@ -163,6 +165,7 @@ def _groups(given: dict[str, str]) -> Groups | None:
 
 def _constant(shape: str, literal: str) -> int | float | str | None:
     dtype, scalar, _ = shape.partition("[]")
+    literal = {"true": "1", "false": "0"}.get(literal, literal)
     try:
         number = int(literal) if dtype[:1] in "su" else float(literal)
     except ValueError:

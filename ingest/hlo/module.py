@@ -2,9 +2,12 @@
 
 import struct
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .replica_groups import Groups
+
+if TYPE_CHECKING:
+    from ...protos.hlo_pb2 import Literal
 
 
 @dataclass(slots=True)
@@ -27,6 +30,8 @@ class Instruction:
     channel: int | None = None
     placement: str | None = None
     """`sparsecore` for offloaded work; `host` or `dcn` for a transfer that leaves the slice."""
+    literal: "Literal | None" = None
+    """A constant's values, from a proto. They are not stored."""
 
 
 @dataclass
@@ -62,7 +67,7 @@ def placement_of(marks: str, *, is_host_transfer: bool) -> str | None:
 
 def scalar_constant(dtype: str, value: float) -> int | float | str | None:
     """A constant as its dtype holds it, so that its printed and its stored form compare equal."""
-    if dtype in ("s32", "s64", "u32", "u64"):
+    if dtype in ("pred", "s32", "s64", "u32", "u64"):
         return int(value)
     if dtype not in ("f32", "bf16"):
         return None

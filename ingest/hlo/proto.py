@@ -128,6 +128,8 @@ class _ModuleReader:
                     row.groups, row.channel = _groups(item), item.channel_id or None
                     if row.groups and row.groups.size and not item.opcode.startswith(_PAIRED):
                         row.attributes["group_size"] = row.groups.size
+            if item.opcode == "constant":
+                row.literal = item.literal
             row.backend_config = self._backend_config(item)
             row.scope = item.metadata.op_name or None
             row.source_line = self._source_line(item.metadata)
@@ -239,6 +241,7 @@ def _constant(literal: pb.Literal, shape: str) -> int | float | str | None:
     if not scalar:
         return None
     values = [*literal.s32s, *literal.s64s, *literal.u32s, *literal.u64s, *literal.f32s]
+    values += literal.preds
     if len(literal.bf16s) == 2:
         values += struct.unpack("<f", b"\0\0" + literal.bf16s)
     return scalar_constant(dtype, values[0]) if values else None
