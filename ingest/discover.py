@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..basics.errors import InputError, suggestion
 from ..basics.files import describe_os_error
 from ..texts import text
-from .recognize import Kind, export_in, kind_by_name, unreadable_reason, xla_kind
+from .recognize import Kind, export_in, is_archive, kind_by_name, unreadable_reason, xla_kind
 from .walking import walk
 
 if TYPE_CHECKING:
@@ -69,6 +69,8 @@ def discover(profile: Path, run: str | None = None) -> Capture:
     if not folders and not exports:
         if notes:
             raise InputError(f"{profile}: no profile in what can be read; {'; '.join(notes)}")
+        if archive := next(filter(is_archive, paths), None):
+            raise InputError(f"{archive}: an archive; unpack it, and give the folder that it holds")
         what = "no profile in this folder" if is_folder else "not a profile that is known"
         reason = None if is_folder or not profile.is_file() else unreadable_reason(profile)
         empty = next((path for path in paths if path.is_file() and not path.stat().st_size), None)

@@ -3,6 +3,7 @@
 import mmap
 import re
 import zlib
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,6 +48,7 @@ _PROTOS = {
     # A module, bare or wrapped: its name, its entry's name, a computation.
     Kind.HLO_PROTO: rb"(\x0a%b)?\x0a%b[\w.<>-]+\x12%b[\w.<>-]+\x1a" % (_SIZE, _SIZE, _SIZE),
 }
+_ARCHIVE = rb"PK\x03\x04|.{257}ustar|\xfd7zXZ\x00|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf"
 _TEXTS = {
     Kind.HLO_TEXT: r"\A(.*\n){0,8}?[ \t]*HloModule \S",
     Kind.LLO_SLOTS: r"\A\s*== CAPAC",
@@ -76,7 +78,10 @@ def export_in(path: Path) -> "ExportFile | None":
     """The first call loads every platform's list of formats."""
     from .exports.formats import recognize_export
 
-    return recognize_export(path, lambda: decode_text(_inflated(_head(path))))
+    content = _inflated(_head(path))
+    # A tar file holds its members' text as it is. A vendor's report is known by its name.
+    head = "" if re.match(_ARCHIVE, content, re.S) else decode_text(content)
+    return recognize_export(path, head, is_trace=bool(re.match(_TEXTS[Kind.TRACE], head, re.S)))
 
 
 def _head(path: Path) -> bytes:
@@ -95,6 +100,8 @@ def _inflated(head: bytes) -> bytes:
 
 def xla_kind(path: Path) -> Kind | None:
     head = _head(path)
+    if re.match(_ARCHIVE, head, re.S):
+        return None
     if head.startswith(GZIP_MAGIC):
         return Kind.TRACE if _text_kind(decode_text(_inflated(head))) is Kind.TRACE else None
     for kind, pattern in _PROTOS.items():
@@ -138,6 +145,13 @@ def unreadable_reason(path: Path) -> str | None:
     if path.suffix == ".riegeli":
         return "the Riegeli container is not read; export the capture as .xplane.pb"
     return None
+
+
+def is_archive(path: Path) -> bool:
+    """A zip file, or a tar file with or without gzip. Other compression is taken for one too."""
+    with suppress(OSError):
+        return path.is_file() and re.match(_ARCHIVE, _inflated(_head(path)), re.S) is not None
+    return False
 
 
 def describe_damage(path: Path) -> str:

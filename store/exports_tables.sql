@@ -50,3 +50,26 @@ CREATE TABLE _stored.dataflow (
     link VARCHAR, -- noc, dram, host or ethernet
     channels INTEGER[] -- The DRAM channel of each of a queue's buffers
 );
+
+ALTER TABLE _stored.tasks ADD COLUMN host VARCHAR; -- The rank, such as rank0, in a run of several; joins to devices
+
+-- One row per device and call of a PyTorch operator in a typical step. A device's rows add up to its step (measured).
+CREATE TABLE _stored.operator_calls (
+    run_id VARCHAR, -- The run
+    host VARCHAR, -- The rank, in a run of several
+    device VARCHAR, -- Joins to devices
+    program_id VARCHAR, -- Joins to tasks
+    position BIGINT, -- The order in which the host made the calls, from 0
+    operator VARCHAR, -- Such as aten::addmm; NULL for a kernel that no recorded operator launched
+    inputs STRUCT(position INTEGER, type VARCHAR, dims BIGINT[], strides BIGINT[], value VARCHAR)[], -- Its arguments, with an entry for each tensor of a list; NULL without record_shapes
+    inputs_inferred BOOLEAN, -- An optimizer's lists were too long for the trace, so their size is from its kernels' grids and the gradients
+    scope VARCHAR, -- The path of modules and annotations; in the backward pass, that of the forward operator
+    phase VARCHAR, -- forward, backward, recompute or other
+    source_line VARCHAR, -- The user's file:line, where stacks were recorded
+    collective VARCHAR, -- Its kind, such as all-reduce, if it communicates
+    size_bytes BIGINT, -- Of one run: what a copy or a memset moves, or a collective's size as in collectives
+    group_size BIGINT, -- How many devices take part in a collective
+    runs BIGINT, -- Above 1 only where there is no operator
+    time_ns DOUBLE, -- Its part of a step: a copy or a collective counts only where no kernel hides it
+    tasks STRUCT(task_id INTEGER, launches BIGINT, time_ns DOUBLE)[] -- What it launched, the costliest first
+);

@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "store": {"basics"},
     "offline": {"basics", "protos", "model"},
     "profilers": LEAVES,
-    "ingest": {"basics", "texts", "protos", "store", "profilers"},
+    "ingest": {"basics", "texts", "protos", "store", "profilers", "model"},
     "model": LEAVES,
     "compare": LEAVES | {"model", "store"},
     "derive": LEAVES | {"ingest", "model", "compare", "offline"},

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ...basics.errors import InputError
+from ...basics.errors import InputError, NoRoomError
 from ...basics.files import describe_os_error
 from ...basics.metrics import short_kernel_name
 from ...basics.units import format_time
@@ -13,10 +13,49 @@ from ..profile import Profile
 from ..recognize import export_in
 from .export import Export
 from .grouping import Files, captures_of
-from .rows import add_export
+from .rows import ExportRows
 
 
 def read_export(profile: Profile, files: Files, root: Path) -> None:
+    """A rank whose file is damaged is skipped, where others can be read."""
+    rows, hosts = ExportRows(profile), files.by_host()
+    problems: dict[Path, str] = {}
+    program = ""
+    for host, own in hosts.items():
+        try:
+            export = _checked(own, root)
+        except NoRoomError:
+            raise
+        except InputError as error:
+            problems[own.lead.path] = str(error)
+            if len(problems) == len(hosts):
+                raise
+            profile.warnings.append(text("timeline.skipped", problem=str(error)))
+            continue
+        rows.add(export, host)
+        program = export.program
+        profile.warnings += [w for w in dict.fromkeys(export.warnings) if w not in profile.warnings]
+        profile.partial |= export.partial
+    rows.finish()
+    profile.partial |= bool(problems)
+    tool = {"platform": files.tool.platform, "tool": files.tool.name, "program_id": program}
+    profile.add("exports", [tool])
+    host_of = {own.lead.path: host for host, own in hosts.items()}
+    sources = [
+        {
+            "source_id": source_id,
+            "path": file.path.relative_to(root).as_posix(),
+            "kind": file.format.kind,
+            "size_bytes": file.path.stat().st_size,
+            "host": host_of.get(file.path) or None,
+            "problem": problems.get(file.path),
+        }
+        for source_id, file in enumerate(files.members)
+    ]
+    profile.add("sources", sources)
+
+
+def _checked(files: Files, root: Path) -> Export:
     try:
         export = _read_report(files) if files.lead.format.is_report else _read(files)
     except OSError as error:
@@ -32,21 +71,7 @@ def read_export(profile: Profile, files: Files, root: Path) -> None:
     if any(untimed) and not all(untimed):
         export.warnings.append(text("export.untimed", count=sum(untimed)))
         export.partial = True
-    profile.warnings += export.warnings
-    profile.partial |= export.partial
-    add_export(profile, export)
-    tool = {"platform": files.tool.platform, "tool": files.tool.name, "program_id": export.program}
-    profile.add("exports", [tool])
-    sources = [
-        {
-            "source_id": source_id,
-            "path": file.path.relative_to(root).as_posix(),
-            "kind": file.format.kind,
-            "size_bytes": file.path.stat().st_size,
-        }
-        for source_id, file in enumerate(files.members)
-    ]
-    profile.add("sources", sources)
+    return export
 
 
 def _read(files: Files) -> Export:

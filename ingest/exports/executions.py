@@ -2,18 +2,23 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median
 
-from .export import Launch, Task
+from ...basics.metrics import short_kernel_name
+from ...basics.units import format_time
+from ...texts import text
+from ..idle import Span
+from .export import Launch, Member, Task
+from .ranges import Step
+from .turns import Turns, by_graph_launch, by_repetition
 
-_LAYERS = ("kernel", "collective", "transfer")
+LAYERS = ("kernel", "collective", "transfer")
 """Each hides those after it."""
-Member = tuple[Task, Launch]
-Span = tuple[float, float]
+_WARM_UP_RATIO = 3
 
 
 @dataclass
@@ -26,38 +31,98 @@ class Execution:
     times_ns: dict[Task, float] = field(default_factory=lambda: defaultdict(float))
     counts: dict[Task, float] = field(default_factory=lambda: defaultdict(float))
     longest_gap_ns: float = 0
+    marker: str | None = None
+    counted: bool = True
+    parts: list[tuple[Task, Launch, float]] = field(
+        default_factory=list[tuple[Task, Launch, float]]
+    )
+    """Each timed launch, and its part of the execution's time."""
 
     @property
     def busy_ns(self) -> float:
         return round(sum(self.times_ns.values()), 3)
 
+    @property
+    def span_ns(self) -> float:
+        return (self.end_ns or 0) - (self.start_ns or 0)
 
-def split_executions(tasks: list[Task]) -> tuple[list[Execution], bool]:
+    def time_of(self, kind: str) -> float:
+        return sum((ns for task, ns in self.times_ns.items() if task.kind == kind), 0.0)
+
+
+def split_executions(
+    tasks: list[Task], warnings: list[str] | None = None
+) -> tuple[list[Execution], bool]:
     """By the tool's own marks; else inferred, which is the second result."""
-    working = [task for task in tasks if task.kind in _LAYERS]
-    marked: dict[str, Execution] = defaultdict(Execution)
+    warnings = [] if warnings is None else warnings
+    working = [task for task in tasks if task.kind in LAYERS]
+    marked: dict[Hashable, Execution] = defaultdict(Execution)
     for task in working:
         for launch in (launch for launch in task.launches if launch.step is not None):
-            marked[launch.step or ""].members.append((task, launch))
-    executions = list(marked.values()) or _by_repetition(working)
+            marked[launch.step].members.append((task, launch))
+    for step, execution in marked.items():
+        execution.marker = step.name if isinstance(step, Step) else str(step)
+    executions = list(marked.values()) or _inferred(working, warnings)
     for execution in executions:
         _share_out(execution)
-    return sorted(executions, key=lambda e: e.start_ns or 0), not marked and len(executions) > 1
+    executions.sort(key=lambda execution: execution.start_ns or 0)
+    if marked and _ends_cut_off(executions):
+        executions[-1].counted = False
+        warnings.append(_incomplete(executions, len(executions) - 1))
+    if any(execution.counted for execution in executions[1:]):
+        _leave_out_warm_up(executions, warnings)
+    return executions, not marked and len(executions) > 1
 
 
-def _by_repetition(tasks: list[Task]) -> list[Execution]:
-    """If every task runs a multiple of n times, in n turns, there are n executions."""
+def _inferred(tasks: list[Task], warnings: list[str]) -> list[Execution]:
     members = [(task, launch) for task in tasks for launch in task.launches]
-    turns = math.gcd(*(task.count for task in tasks))
-    if turns <= 1 or any(launch.launches > 1 for _, launch in members):
-        return [Execution(members, turns)] if members else []
-    executions = [Execution() for _ in range(turns)]
-    for task in tasks:
-        for at, launch in enumerate(sorted(task.launches, key=lambda each: each.start_ns or 0)):
-            executions[at * turns // len(task.launches)].members.append((task, launch))
-    starts = [[launch.start_ns or 0 for _, launch in each.members] for each in executions]
-    in_turn = all(max(before) <= min(after) for before, after in pairwise(starts))
-    return executions if in_turn else [Execution(members)]
+    if any(launch.launches != 1 for _, launch in members):
+        return [Execution(members, math.gcd(*(task.count for task in tasks)) or 1)]
+    if not members:
+        return []
+    found = by_graph_launch(members) or by_repetition(members) or Turns([members])
+    executions = [Execution(turn) for turn in found.turns]
+    if found.incomplete is not None:
+        executions[found.incomplete].counted = False
+        warnings.append(_incomplete(executions, found.incomplete))
+    if found.stray:
+        task, launch = found.stray
+        name, time = short_kernel_name(task.name), format_time(launch.duration_ns)
+        warnings.append(text("export.setting-up", names=name, time=time))
+    return executions
+
+
+def _ends_cut_off(executions: list[Execution]) -> bool:
+    """The last step only begins as the one before it does, or lacks what the last two have."""
+    if len(executions) < 2:
+        return False
+    *earlier, last = (
+        [task for task, _ in sorted(execution.members, key=lambda m: m[1].start_ns or 0)]
+        for execution in executions[-3:]
+    )
+    if len(earlier) == 2 and Counter(earlier[0]) == Counter(earlier[1]):
+        return Counter(last) < Counter(earlier[1])
+    return len(last) < min(map(len, earlier)) and last == earlier[-1][: len(last)]
+
+
+def _incomplete(executions: list[Execution], at: int) -> str:
+    return text(
+        "turns.incomplete",
+        number=at + 1,
+        count=len(executions),
+        launches=len(executions[at].members),
+        usual=len(executions[at - 1].members),
+    )
+
+
+def _leave_out_warm_up(executions: list[Execution], warnings: list[str]) -> None:
+    """The first step never counts. That is worth a word only where it is unlike the rest."""
+    first, *rest = executions
+    first.counted = False
+    usual_ns = median(each.span_ns for each in rest if each.counted)
+    if first.span_ns > _WARM_UP_RATIO * usual_ns > 0:
+        times = {"time": format_time(first.span_ns), "usual": format_time(usual_ns)}
+        warnings.append(text("turns.warm-up", **times))
 
 
 def _share_out(execution: Execution) -> None:
@@ -67,18 +132,20 @@ def _share_out(execution: Execution) -> None:
     """
     is_placed = all(launch.start_ns is not None for _, launch in execution.members)
     covered: list[Span] = []
-    for kind in _LAYERS:
+    for kind in LAYERS:
         layer = [member for member in execution.members if member[0].kind == kind]
         bursts = _bursts(layer) if is_placed else [(0, 0, layer)]
         for start, end, members in bursts:
             exposed = 1.0
             if is_placed and (covered or len(members) > 1) and end > start:
                 summed_ns = sum(launch.duration_ns or 0 for _, launch in members)
-                exposed = (end - start - _hidden_ns(start, end, covered)) / summed_ns
+                exposed = (end - start - hidden_ns(start, end, covered)) / summed_ns
             for task, launch in members:
                 execution.counts[task] += launch.launches / execution.repeats
                 if launch.duration_ns is not None:
-                    execution.times_ns[task] += launch.duration_ns * exposed / execution.repeats
+                    part_ns = launch.duration_ns * exposed / execution.repeats
+                    execution.times_ns[task] += part_ns
+                    execution.parts.append((task, launch, part_ns))
         if is_placed and bursts:
             covered = _merged(covered + [(start, end) for start, end, _ in bursts])
     if covered:
@@ -101,7 +168,7 @@ def _bursts(members: list[Member]) -> list[tuple[float, float, list[Member]]]:
     return bursts
 
 
-def _hidden_ns(start: float, end: float, covered: list[Span]) -> float:
+def hidden_ns(start: float, end: float, covered: list[Span]) -> float:
     near = covered[max(bisect_left(covered, (start,)) - 1, 0) : bisect_left(covered, (end,))]
     return sum(max(min(end, last) - max(start, first), 0) for first, last in near)
 
@@ -122,19 +189,19 @@ def idleness(executions: list[Execution], others: list[Task]) -> dict[str, float
     `shared_ns` is the part in which the device runs `others`, the tasks of other programs.
     """
     samples: dict[str, list[float]] = defaultdict(list)
-    theirs = _spans(launch for task in others for launch in task.launches)
+    theirs = spans_of(launch for task in others for launch in task.launches)
     for this, following in zip(executions, executions[1:] or [None], strict=False):
         if this.start_ns is not None and this.end_ns is not None:
             after_ns = max((following.start_ns or 0) - this.end_ns, 0) if following else 0
             samples["idle_ns"].append(max(this.end_ns - this.start_ns - this.busy_ns, 0) + after_ns)
             samples["longest_gap_ns"].append(max(this.longest_gap_ns, after_ns))
             if theirs:
-                ours = [*_spans(m[1] for m in this.members), (this.end_ns + after_ns, 0)]
+                ours = [*spans_of(m[1] for m in this.members), (this.end_ns + after_ns, 0)]
                 gaps = ((a[1], b[0]) for a, b in pairwise(ours))
-                samples["shared_ns"].append(sum(_hidden_ns(*gap, theirs) for gap in gaps))
+                samples["shared_ns"].append(sum(hidden_ns(*gap, theirs) for gap in gaps))
     return {name: median(values) for name, values in samples.items()}
 
 
-def _spans(launches: Iterable[Launch]) -> list[Span]:
+def spans_of(launches: Iterable[Launch]) -> list[Span]:
     placed = ((at, duration_ns) for at, duration_ns, *_ in launches if at is not None)
     return _merged([(at, at + (duration_ns or 0)) for at, duration_ns in placed])

@@ -1,10 +1,12 @@
 """What every reader gives: devices, and the tasks that ran on them."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ...basics.units import total
+from ..idle import HostSpan
+from .ranges import Step
 
 Kind = Literal["kernel", "collective", "transfer", "stage", "queue", "host"]
 Metrics = Mapping[str, float | None]
@@ -15,12 +17,42 @@ def known(metrics: Metrics) -> dict[str, float]:
     return {name: value for name, value in metrics.items() if value is not None}
 
 
+class Input(NamedTuple):
+    """An argument of an operator, or one tensor of an argument that is a list."""
+
+    position: int
+    type: str
+    dims: tuple[int, ...] | None = None
+    """None for what is no tensor."""
+    strides: tuple[int, ...] | None = None
+    value: str | None = None
+
+
+@dataclass(eq=False, slots=True)
+class OperatorCall:
+    """What the host asked for when it launched some kernels, or some copies."""
+
+    start_ns: float
+    operator: str | None = None
+    inputs: tuple[Input, ...] | None = None
+    inputs_inferred: bool = False
+    scope: str = ""
+    phase: str | None = None
+    source_line: str | None = None
+    collective: str | None = None
+    size_bytes: int | None = None
+    group_size: int | None = None
+
+
 class Launch(NamedTuple):
     start_ns: float | None
     duration_ns: float | None
     launches: int
-    step: str | None
+    step: Step | str | None
     """The tool's own mark of the execution that it is in."""
+    launched_by: Hashable = None
+    """The host's call, which all the kernels of a graph share."""
+    call: OperatorCall | None = None
 
 
 @dataclass(eq=False)
@@ -44,10 +76,12 @@ class Task:
         *,
         start_ns: float | None = None,
         count: int = 1,
-        step: str | None = None,
+        step: Step | str | None = None,
+        launched_by: Hashable = None,
+        call: OperatorCall | None = None,
     ) -> None:
         """With a `count`, the duration is of all those launches and the metrics are of one."""
-        self.launches.append(Launch(start_ns, duration_ns, count, step))
+        self.launches.append(Launch(start_ns, duration_ns, count, step, launched_by, call))
         if metrics:
             self.measure(metrics, duration_ns, count)
 
@@ -71,11 +105,15 @@ class Task:
         return total(launch.duration_ns for launch in self.launches)
 
 
+Member = tuple[Task, Launch]
+
+
 @dataclass
 class Device:
     chip: str | None = None
     metrics: dict[str, float] = field(default_factory=dict[str, float])
     """Its own figures, and those of the whole run on it."""
+    memory_bytes: int | None = None
 
 
 @dataclass
@@ -89,6 +127,9 @@ class Export:
     """Rows for other tables of the store."""
     warnings: list[str] = field(default_factory=list[str])
     partial: bool = False
+    host_spans: list[HostSpan] = field(default_factory=list[HostSpan])
+    origin_ns: float = 0
+    """The start of the first launch, on the tool's clock."""
 
     def task(
         self,

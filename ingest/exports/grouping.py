@@ -1,10 +1,14 @@
 """Which exports in a folder tree are captures of their own, and which go with another."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
 from .formats import ExportFile, Tool
+
+_RANK_FOLDER = re.compile(r"(?i)(?<=/)(?:rank|worker|node|host|gpu)[-_]?\d+(?=/|$)")
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,11 @@ class Files:
 
     def paths(self, *kinds: str) -> list[Path]:
         return [member.path for member in self.members if member.format.kind in kinds]
+
+    def by_host(self) -> "dict[str, Files]":
+        """Each rank of a job is a host. The only host has no name."""
+        ranks = {f"rank{m.worker.rank}": Files([m]) for m in self.members if m.worker}
+        return ranks if len(ranks) > 1 else {"": self}
 
 
 def _closeness(one: Path, other: Path) -> tuple[int, int]:
@@ -53,4 +62,24 @@ def captures_of(files: list[ExportFile]) -> list[Files]:
                 capture.members.append(file)
         if not richer:
             captures.append(Files([file]))
-    return captures
+    return _ranks_joined(captures)
+
+
+def _ranks_joined(captures: list[Files]) -> list[Files]:
+    """The ranks of one job are in one folder, or in a folder each that is named after the rank.
+
+    Where the job was captured several times, the nth file of each rank goes with the others' nth.
+    """
+    jobs: dict[object, list[ExportFile]] = {}
+    seen: Counter[object] = Counter()
+    for capture in captures:
+        lead, job = capture.lead, capture.lead.path
+        if lead.worker:
+            folder = _RANK_FOLDER.sub("", lead.path.parent.as_posix())
+            seen[folder, lead.worker] += 1
+            job = folder, lead.worker.world_size, seen[folder, lead.worker]
+        jobs.setdefault(job, []).extend(capture.members)
+    return [
+        Files(sorted(members, key=lambda member: member.worker or (0, 0)))
+        for members in jobs.values()
+    ]

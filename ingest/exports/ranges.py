@@ -15,9 +15,18 @@ class Range(NamedTuple):
     name: str
 
 
+class Step(NamedTuple):
+    start: float
+    name: str
+
+
 class Place(NamedTuple):
     scope: str = ""
-    step: str | None = None
+    step: Step | None = None
+
+
+def marks_a_step(name: str) -> bool:
+    return _STEP.fullmatch(name) is not None
 
 
 def places_of(
@@ -30,12 +39,13 @@ def places_of(
     places: dict[Hashable, Place] = {}
     for thread, time, key in sorted(calls, key=lambda call: call[1]):
         while waiting and waiting[-1].start <= time:
-            if _STEP.fullmatch((opened := waiting.pop()).name):
+            if marks_a_step((opened := waiting.pop()).name):
                 step = opened
             elif opened.end >= time:
                 # PyTorch numbers each call in the range's name, after a comma.
                 stacks[opened.thread].append((opened.end, opened.name.partition(", ")[0]))
         stack = stacks[thread] = [entry for entry in stacks[thread] if entry[0] >= time]
         scope = "/".join(name for _, name in stack)
-        places[key] = Place(scope, f"{step.start}" if step and step.end >= time else None)
+        mark = Step(step.start, step.name) if step and step.end >= time else None
+        places[key] = Place(scope, mark)
     return places

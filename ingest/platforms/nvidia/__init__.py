@@ -3,7 +3,7 @@
 import re
 
 from ...exports.export import Kind
-from ...exports.formats import Format, Tool, line_with
+from ...exports.formats import Format, Tool, Worker, line_with
 
 NCU_TABLE = line_with("kernel name", "process id|metric name|gpu time duration|cc")
 NCU_TRANSPOSED = r"^ ?id( \d+)+ ?$"
@@ -13,6 +13,13 @@ NCU_TEXT = (
 NSYS_TRACE = line_with("start", "duration", "grd x")
 _SUMMARY = ("total time", "min|minimum", "name|operation")
 NSYS_SUMMARY = line_with(*_SUMMARY, "instances|num calls|count|operations")
+
+
+def _worker_of(head: str) -> Worker | None:
+    stated = head.partition('"distributedInfo"')[2]
+    rank, size = (re.search(rf'"{key}"\s*:\s*(\d{{1,9}})', stated) for key in Worker._fields)
+    return Worker(int(rank[1]), int(size[1]) if size else 0) if rank else None
+
 
 TOOLS = (
     Tool(
@@ -46,16 +53,32 @@ TOOLS = (
             Format(
                 "pytorch-trace",
                 r"\bschemaversion \d[\s\S]*\b(deviceproperties|traceevents)\b"
-                r"|\bcat (cpu op|cuda runtime|gpu memcpy|user annotation|kernel)\b",
+                r"|\bcat (cpu op|cuda runtime|gpu memcpy|user annotation|kernel)\b"
+                r"|\bcat (operator|python function)\b[\s\S]*\b(external|python) id\b",
+                is_trace=True,
             ),
         ),
+        _worker_of,
     ),
 )
 
 
 def kind_of_kernel(name: str) -> Kind:
-    """NCCL's collectives are kernels too, and only their names say what they are."""
-    return "collective" if re.match(r"(?i)(void )?[nr]ccl", name) else "kernel"
+    """Collectives are kernels too, and only their names say what they are."""
+    from ....model.costs import collective_kind
+
+    return (
+        "collective"
+        if re.match(r"(?i)(void )?[nr]ccl", name) or collective_kind(name)
+        else "kernel"
+    )
+
+
+def activity_of(name: str) -> str | None:
+    """What a host is doing in a range or a runtime call of this name, where that is plain."""
+    if re.search(r"(?i)data_?load|\b(next|load|get|fetch)[ _]batch", name):
+        return "input"
+    return "wait" if re.match(r"(cu|hip)\w*Synchronize", name) else None
 
 
 def launch_shape(grid: str, block: str) -> str:

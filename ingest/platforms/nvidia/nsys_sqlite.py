@@ -10,8 +10,9 @@ from typing import Any
 from ....basics.errors import InputError
 from ....texts import text
 from ...exports.export import Export, Task, known
-from ...exports.ranges import Place, Range, places_of
-from . import kind_of_kernel
+from ...exports.ranges import Place, Range, marks_a_step, places_of
+from ...idle import HostSpan
+from . import activity_of, kind_of_kernel
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _WHERE = "start end deviceId globalPid correlationId"
@@ -45,6 +46,12 @@ def read_sqlite(path: Path) -> Export:
         raise InputError(f"{path}: damaged or cut off ({error}); export it again") from None
 
 
+def _activity_of_call(name: str) -> str | None:
+    if not name.startswith("cu"):
+        return None
+    return "transfer" if "Memcpy" in name else "launch" if "Launch" in name else activity_of(name)
+
+
 class _Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection, self._export = connection, Export("gpu")
@@ -65,6 +72,11 @@ class _Database:
             Range(thread, start, end, name or self._strings.get(name_id, ""))
             for thread, start, end, name, name_id in marked
             if end is not None and (name or name_id)
+        ]
+        self._export.host_spans += [
+            HostSpan(start, end, name.partition(", ")[0], activity_of(name) or "other")
+            for _, start, end, name in ranges
+            if not marks_a_step(name)
         ]
         calls = self._rows(f"{_ACTIVITY}RUNTIME", "globalTid start correlationId") if ranges else ()
         return places_of(
@@ -87,9 +99,14 @@ class _Database:
         self._read_graphs()
         self._read_devices()
         device = next(iter(self._export.devices), "0")
+        activities = {key: _activity_of_call(name) for key, name in self._strings.items()}
         calls: dict[int, list[int]] = {}
         for name_id, start, end in self._rows(f"{_ACTIVITY}RUNTIME", "nameId start end"):
             calls.setdefault(name_id, []).append(end - start)
+            if activity := activities.get(name_id):
+                self._export.host_spans.append(
+                    HostSpan(start, end, self._strings[name_id], activity)
+                )
         for name_id, durations_ns in calls.items():
             task = self._export.task(self._strings.get(name_id, "?"), device, "host")
             task.launch(sum(durations_ns), count=len(durations_ns))
@@ -105,7 +122,7 @@ class _Database:
             device, place = self._locate(*row[2:5])
             key = device, place.scope, row[5:]
             task = tasks.get(key) or tasks.setdefault(key, self._kernel(*key))
-            task.launch(max(row[1] - row[0], 0), start_ns=row[0], step=place.step)
+            task.launch(row[1] - row[0], start_ns=row[0], step=place.step, launched_by=row[3:5])
 
     def _kernel(self, device: str, scope: str, launch: tuple[Any, ...]) -> Task:
         long_name, short_name, registers, static, dynamic, local, *sizes = launch
@@ -136,14 +153,14 @@ class _Database:
                     "moved_bytes": size_bytes,
                 }
                 task = self._export.task(name, device, "transfer", scope=place.scope)
-                task.launch(max(end - start, 0), metrics, start_ns=start, step=place.step)
+                task.launch(end - start, metrics, start_ns=start, step=place.step)
 
     def _read_graphs(self) -> None:
         graphs = list(self._rows(f"{_ACTIVITY}GRAPH_TRACE", f"{_WHERE} graphId"))
         for start, end, index, process, call, graph in graphs:
             device, place = self._locate(index, process, call)
             task = self._export.task(f"[CUDA graph {graph}]", device, scope=place.scope)
-            task.launch(max(end - start, 0), start_ns=start, step=place.step)
+            task.launch(end - start, start_ns=start, step=place.step)
         if graphs:
             self._export.warnings.append(text("nvidia.graphs", count=len(graphs)))
 

@@ -1,0 +1,89 @@
+"""An operator's arguments, and what a collective sends."""
+
+import marshal
+import math
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import zip_longest
+from typing import Any
+
+from .....basics.dtypes import BITS
+from .....model.costs import collective_kind
+from .....model.costs.pytorch_arguments import TENSOR_LIST, dtype_of
+from ....exports.export import Input, OperatorCall
+from .events import Json, Span
+from .stacks import outward
+
+_KEYS = ("Input type", "Input Dims", "Input Strides", "Concrete Inputs")
+_CHUNK_ELEMENTS = 65536
+"""What one block takes of one tensor: `kChunkSize` in ATen's MultiTensorApply.cuh."""
+_COMMUNICATES = re.compile(r"record_param_comms|c10d::|(nccl|gloo):")
+
+
+@lru_cache(maxsize=1 << 12)
+def inputs_of(packed: bytes | None) -> tuple[Input, ...] | None:
+    """None where the trace has no shapes."""
+    arguments: Json = marshal.loads(packed) if packed else {}
+    arguments.setdefault("Input Dims", arguments.get("Input dims"))
+    if arguments["Input Dims"] is None:
+        return None
+    columns = zip_longest(*(arguments.get(key) or () for key in _KEYS))
+    return tuple(each for at, column in enumerate(columns) for each in _inputs(at, *column))
+
+
+def _inputs(position: int, type_: Any, dims: Any, strides: Any, value: Any) -> Iterator[Input]:
+    type_ = str(type_ or "")
+    if dims and isinstance(dims[0], list):
+        for own_dims, own_strides in zip_longest(dims, (strides or [])[: len(dims)]):
+            yield Input(position, TENSOR_LIST, _numbers(own_dims), _numbers(own_strides) or None)
+    elif dims or dtype_of(type_):
+        yield Input(position, type_, _numbers(dims), _numbers(strides) or None)
+    else:
+        yield Input(position, type_, value=str(value) if value else None)
+
+
+def _numbers(listed: Any) -> tuple[int, ...]:
+    numbers = tuple(map(int, listed or ()))
+    if any(abs(number) >> 62 for number in numbers):
+        raise ValueError("a tensor's size is beyond the limit of 62 bits")
+    return numbers
+
+
+def size_optimizer_lists(call: OperatorCall, blocks: int, gradients: list[Input]) -> None:
+    """A trace omits the shapes of a long list. The kernels' blocks say how much of it they took."""
+    unstated = [each for each in call.inputs or () if each == Input(each.position, TENSOR_LIST)]
+    if not (unstated and gradients and blocks):
+        return
+    sizes = [math.prod(gradient.dims or ()) for gradient in gradients]
+    all_blocks = sum(math.ceil(size / _CHUNK_ELEMENTS) for size in sizes)
+    elements = min(blocks * _CHUNK_ELEMENTS, sum(sizes))
+    if blocks <= len(sizes) < all_blocks:
+        elements = blocks  # they may be step counters, of one element each
+    largest = gradients[sizes.index(max(sizes))]
+    call.inputs_inferred = True
+    call.inputs = tuple(
+        Input(each.position, largest.type, (elements,)) if each in unstated else each
+        for each in call.inputs or ()
+    )
+
+
+def describe_collective(call: OperatorCall, kernel: str, stated: Json, around: Span | None) -> None:
+    """From the kernel's own record, else from the spans around its launch, else from its name."""
+    spans = [span for span in outward(around) if _COMMUNICATES.match(span.name)]
+    for span in spans:
+        stated = span.arguments | stated
+    names = [str(stated.get("Collective name")), *(span.name for span in spans), kernel]
+    call.collective = next(filter(None, map(collective_kind, names)), "collective")
+    call.group_size = int(stated.get("Group size") or 0) or None
+    elements = stated.get("Out msg nelems" if call.collective == "all-gather" else "In msg nelems")
+    if elements and (dtype := dtype_of(str(stated.get("dtype")).lower())):
+        call.size_bytes = int(elements) * BITS[dtype] // 8
+        return
+    inputs = [each for span in spans for each in inputs_of(span.packed) or ()]
+    sizes_bytes = [
+        math.prod(each.dims) * BITS[dtype] // 8
+        for each in inputs or call.inputs or ()
+        if each.dims and (dtype := dtype_of(each.type))
+    ]
+    call.size_bytes = max(sizes_bytes, default=None)
