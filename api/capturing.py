@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ..basics.errors import InputError
 from ..compare import load_rules
-from ..compare.exports.capture import add_analysis
 from ..model import load_hardware
 from ..profilers import collect, plan_capture, profiler_for, remedy, run_exports
+from ..profilers.summary import add_analysis
 from ..results.capture import CaptureResult
 from ..results.exports import ExportAnalysis
 from ..texts import text

@@ -139,7 +139,7 @@ class Job:
             steps and [step.model_dump(exclude_defaults=True) for step in steps.steps],
             hardware and hardware.identity(),
             self.module,
-            [rule.model_dump() for rule in rules.values() if rule != built_in.get(rule.id)],
+            [rule.identity() for rule in rules.values() if rule != built_in.get(rule.id)],
             *([self.scope] if self.scope else []),
         ]
         return _short_hash(content)

@@ -1,15 +1,21 @@
 """The result's tables: the whole program, each group of steps, each step and each op."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..basics.units import total
 from ..model.roofline import add_theories
 from ..results import Analysis, CompiledCost, Group, MeasuredCost, OpResult, StepResult
+from ..results.exports import ExportAnalysis, KernelResult
 from .case import Case
 from .causes.vector import static_spills
-from .ideal import exceeds
+from .ideal import group_ideal_ns
 from .ledger import Charge, charges_by_op, ledger_lines
 from .sources import Op, OpKind
+
+if TYPE_CHECKING:
+    from .causes.metering import MeteredRun
 
 
 def compiled_cost(ops: Sequence[Op], *, has_estimates: bool) -> CompiledCost:
@@ -28,18 +34,24 @@ def compiled_cost(ops: Sequence[Op], *, has_estimates: bool) -> CompiledCost:
 
 
 def _op_results(case: Case, *, has_estimates: bool) -> list[OpResult]:
-    return [
+    """An export's ops are listed by kernel, as the `ops` view has them."""
+    is_xla = case.program.framework == "jax"
+    alike: dict[object, list[Op]] = defaultdict(list)
+    for op in _listed(case, case.program.ops):
+        alike[op if is_xla else op.name].append(op)
+    results = [
         OpResult(
-            name=op.name,
-            kind=op.kind,
-            steps=[case.step(step).name for step in case.steps_of([op])],
-            source_line=op.source_line,
-            occurrences=op.runs,
-            compiled=compiled_cost([op], has_estimates=has_estimates),
-            measured_time_ns=op.measured_ns,
+            name=ops[0].name,
+            kind=ops[0].kind if is_xla else ops[0].launches[0].kind,
+            steps=[case.step(step).name for step in case.steps_of(ops)],
+            source_line=ops[0].source_line,
+            occurrences=sum(op.runs for op in ops),
+            compiled=compiled_cost(ops, has_estimates=has_estimates),
+            measured_time_ns=total(op.measured_ns for op in ops),
         )
-        for op in _listed(case, case.program.ops)
+        for ops in alike.values()
     ]
+    return results if is_xla else sorted(results, key=lambda op: -(op.measured_time_ns or 0))
 
 
 def _listed(case: Case, ops: Sequence[Op]) -> list[Op]:
@@ -49,11 +61,8 @@ def _listed(case: Case, ops: Sequence[Op]) -> list[Op]:
     return sorted(kept, key=lambda op: -case.op_times_ns.get(op, 0))
 
 
-def group_ideal_ns(case: Case, steps: list[int], time_ns: float) -> float | None:
-    """None also where the group beats it: a neighbour's prefetch can do some of its work."""
-    ideals_ns = [case.step_theories[step].min_time_ns for step in steps]
-    ideal_ns = None if None in ideals_ns else total(ideals_ns)
-    return ideal_ns if case.hardware and not exceeds(ideal_ns, time_ns) else None
+def _names(case: Case, ops: Sequence[Op]) -> list[str]:
+    return list(dict.fromkeys(op.name for op in _listed(case, ops)))
 
 
 def add_tables(case: Case, analysis: Analysis, charges: Sequence[Charge]) -> None:
@@ -89,7 +98,7 @@ def _group_results(
         ideal_ns = group_ideal_ns(case, steps, time_ns)
         group = Group(
             steps=[case.step(step).name for step in steps],
-            ops=[op.name for op in _listed(case, ops)],
+            ops=_names(case, ops),
             theory=add_theories([case.step_theories[step] for step in steps]),
             compiled=compiled_cost(ops, has_estimates=has_estimates),
             measured=measured or MeasuredCost(),
@@ -107,7 +116,7 @@ def _step_results(case: Case, groups: list[tuple[list[int], Group]]) -> list[Ste
     for result, ops, method in zip(
         results, case.matching.ops_of_step, case.matching.methods, strict=False
     ):
-        result.ops = [op.name for op in _listed(case, ops)]
+        result.ops = _names(case, ops)
         result.match_method, result.match_confidence = method or (None, None)
     for number, (steps, group) in enumerate(groups):
         for result in (results[step] for step in steps):
@@ -116,3 +125,31 @@ def _step_results(case: Case, groups: list[tuple[list[int], Group]]) -> list[Ste
                 result.compiled, result.measured = group.compiled, group.measured
                 result.ledger = group.ledger
     return results
+
+
+def add_kernels(case: Case, analysis: ExportAnalysis, run: "MeteredRun") -> None:
+    """What an export's result has besides: the profiler's metrics."""
+    from .causes.metering import dram_bytes_of
+
+    def moved_bytes(ops: set[str] | None) -> int | None:
+        moved = dram_bytes_of([k for k in run.kernels if ops is None or k.name in ops])
+        return None if moved is None else round(moved)
+
+    table = run.metrics.table
+    analysis.metrics, analysis.key_metrics = run.metrics.known(), table.shown
+    repeated = {*analysis.metrics, *table.names, "time_share", "occurrences"}
+    described = ("name", "kind", "shape", "scope", "occurrences", "time_ns", "limiter")
+    analysis.kernels = [
+        KernelResult(
+            **{key: getattr(kernel, key) for key in described},
+            share_pct=None if kernel.share is None else 100 * kernel.share,
+            metrics={k: v for k, v in kernel.metrics.known().items() if k not in repeated},
+        )
+        for kernel in run.kernels
+        if kernel.kind not in ("host", "queue")
+    ]
+    analysis.measured.hbm_bytes = moved_bytes(None)
+    for group in analysis.groups:
+        group.measured.hbm_bytes = moved_bytes({*group.ops})
+    idle_ns = analysis.metrics.get("idle_ns")
+    analysis.measured.period_ns = None if idle_ns is None else case.time_ns + idle_ns

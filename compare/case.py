@@ -7,12 +7,13 @@ from functools import cached_property
 from ..basics.units import format_quantity
 from ..model import Hardware, Step, Steps
 from ..model.dataflow import Value, declared_groups, values_of
-from ..results import Confidence, Source, Theory
-from ..texts import first_few, text
+from ..results import Confidence, Severity, Source, Theory
+from ..texts import first_few, has_text, text
 from .matching import Matching
 from .matching.sizes import ByArray
-from .rules import Rules
+from .rules import Rule, Rules, find_rule
 from .sources import Access, Op, Program
+from .sources.measurements import Measurements
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,21 @@ class CandidateFinding:
     vpu_factor: float = 1
     traffic_factors: dict[Access, float] = field(default_factory=dict[Access, float])
     joins_ops: bool = False
+    after_ns: float | None = None
+    """The attainable time of what would replace its ops. All beyond that is its cost."""
     goes_first: bool = False
     """The steps rule it out in so many words, so it shares its gain with no other cause."""
     site: str | None = None
     """In a whole model, where it is. Suspects of one rule and site fold into one finding."""
+    in_ledger: bool = True
+    """False for idle time, and for a choice that changes the math."""
+    share: float | None = None
+    """The share of the time that grades it, where that is not its cost."""
+    max_severity: Severity = "high"
+    evidence: list[str] | None = None
+    """The facts to list, where that is not all of its figures."""
+    remark: str | None = None
+    """A catalogue key, for a sentence after the summary."""
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -89,9 +101,7 @@ class Case:
     shards: int
     same_inputs: bool
     same_outputs: bool
-    counters: dict[str, float]
-    """Of the whole execution, from eval_result.json."""
-    counted_executions: int | None
+    found: Measurements
     matching: Matching = field(default_factory=lambda: Matching([], []))
     time_ns: float = 0
     """0 where no time is known."""
@@ -144,5 +154,13 @@ class Case:
             self.op_times_ns.get(op), "ns", "measured" if self.ops_are_measured else source
         )
 
-    def holds(self, suspect: CandidateFinding) -> bool:
-        return self.rules[suspect.rule].holds(suspect.metrics)
+    def wording(self, key: str, facts: Facts) -> str:
+        """For the user's framework or kind of chip, where the catalogue tells them apart."""
+        variants = (f"{key}-on-{part}" for part in (self.program.framework, self.program.platform))
+        return text(next(filter(has_text, variants), key), **facts)
+
+    def holds(self, candidate: CandidateFinding) -> bool:
+        return self.rule(candidate).holds(candidate.metrics)
+
+    def rule(self, candidate: CandidateFinding) -> Rule:
+        return find_rule(self.rules, candidate.rule)

@@ -3,18 +3,44 @@
 from collections.abc import Iterator
 
 from ..basics.units import format_percent
+from ..model.devices import vendor_devices
 from ..results import Analysis
+from ..results.exports import ExportAnalysis
+from ..store import Store
 from ..texts import text
 from .case import Case, listing
 from .causes.counters import is_plausible
+from .device import DeviceChoice
 from .op_cost import load_of
 from .sources import OpKind
+from .sources.measurements import Measurements
 
 _NOTABLE_UNCOVERED_SHARE = 0.1
 
 
+def device_warnings(
+    store: Store, analysis: Analysis, choice: DeviceChoice, found: Measurements, *, has_steps: bool
+) -> list[str]:
+    """An export's chip is never assumed, so the user is told which files there are."""
+    if not isinstance(analysis, ExportAnalysis):
+        return choice.warnings
+    query = "FROM _stored.devices WHERE run_id = ? AND device = ?"
+    stated = store.rows(query, analysis.run_id, found.place and found.place[1])[0]
+    analysis.chip = stated["chip"]
+    if choice.hardware:
+        about_steps = text("warning.no-vpu-peak", device=choice.hardware.name)
+        return [each for each in choice.warnings if has_steps or each != about_steps]
+    if stated["platform"] == "cpu":
+        return []
+    key = "export.unknown-chip" if stated["chip"] else "export.unnamed-chip"
+    return [text(key, chip=stated["chip"], known=", ".join(vendor_devices(analysis.platform)))]
+
+
 def program_warnings(case: Case, analysis: Analysis) -> Iterator[str]:
     program = case.program
+    if program.is_kernel_list:
+        return
+    yield from program.warnings
     if not program.is_optimized:
         yield text("warning.not-optimized")
     has_tiles = any(buffer.array.tiles for buffer in program.buffers)
@@ -40,6 +66,13 @@ def program_warnings(case: Case, analysis: Analysis) -> Iterator[str]:
 
 
 def matching_warnings(case: Case, analysis: Analysis) -> Iterator[str]:
+    if case.program.is_kernel_list:
+        methods = enumerate(case.matching.methods)
+        if guessed := [case.step(at).name for at, method in methods if method and "low" in method]:
+            yield text("export.guessed", names=listing(guessed))
+        elif not any(case.matching.methods):
+            yield text("export.no-match")
+            return
     for index, method in enumerate(case.matching.methods):
         step = case.step(index)
         if step.match and (not method or method[0] != "explicit"):
@@ -55,11 +88,25 @@ def matching_warnings(case: Case, analysis: Analysis) -> Iterator[str]:
 
 def missing_inputs(case: Case, analysis: Analysis) -> Iterator[str]:
     ops = case.program.ops
+    if isinstance(analysis, ExportAnalysis):
+        yield from _missing_from_export(case, analysis)
+        return
     if not case.steps:
         yield text("missing.steps" if analysis.theory_from else "missing.steps-and-hlo")
     if not case.program.is_whole:
         yield text("missing.hlo")
     if analysis.measured.time_ns is None:
         yield text("missing.timeline")
-    if any(op.kind is OpKind.KERNEL and op.kernel and not op.schedule for op in ops):
+    lacks_llo = any(op.kind is OpKind.KERNEL and op.kernel and not op.schedule for op in ops)
+    if lacks_llo and case.program.platform == "tpu":
         yield text("missing.llo")
+
+
+def _missing_from_export(case: Case, analysis: ExportAnalysis) -> Iterator[str]:
+    if not case.steps and case.program.is_kernel_list:
+        yield text("export.missing-steps")
+    counters = analysis.key_metrics[:3]
+    if analysis.time_ns is None:
+        yield text(f"{analysis.platform}.missing-time")
+    elif not any(name in kernel.metrics for kernel in analysis.kernels for name in counters):
+        yield text(f"{analysis.platform}.missing-counters")

@@ -1,14 +1,15 @@
-"""From priced suspects to findings: folded by place, worded, graded and ranked."""
+"""From priced candidates to findings: folded by place, worded, graded and ranked."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..basics.expressions import parse_expression
+from ..basics.units import ratio, total
 from ..results import Evidence, Finding, Severity
 from ..results.analysis import SEVERITIES
 from ..texts import first_few, text
-from .case import CandidateFinding, Case, Figure
+from .case import CandidateFinding, Case, Facts, Figure
 from .causes.better_blocks import quoted_blocks
 from .ledger import Charge
 from .rules import Rule
@@ -23,63 +24,101 @@ _ONE_PLACE = {"host-memory-wait", "hidden-spills", "repeated-reads", "shared-rea
 """Rules whose ops share one fix, wherever they are."""
 
 
-def _site(suspect: CandidateFinding) -> str | None:
+def _site(candidate: CandidateFinding) -> str | None:
     """The end of the op's path of scopes, which it shares with the same op of the other layers."""
-    if suspect.site or not suspect.ops:
-        return suspect.site
-    op = suspect.ops[0]
+    if candidate.site or not candidate.ops:
+        return candidate.site
+    op = candidate.ops[0]
     # The first segment is the jitted function, and einsum adds its subscripts as the last.
     path = [name for name in layer_of(op.scope).split("/")[1:] if not _PLUMBING.search(name)]
     return re.sub(r"jit\(([^()]*)\)", r"\1", "/".join(path[-2:])) or stem_of(op.name)
 
 
-def _place(suspect: CandidateFinding, case: Case) -> object:
+def _place(candidate: CandidateFinding, case: Case) -> object:
     """Repeated layers and unrolled loops share a source line, or else a name and a shape."""
-    if not suspect.ops or suspect.rule in _ONE_PLACE:
+    if not candidate.ops or candidate.rule in _ONE_PLACE:
         return None
     if case.is_whole_model:
-        return _site(suspect), suspect.fix if suspect.site else None
-    op = suspect.ops[0]
+        return _site(candidate), candidate.fix if candidate.site else None
+    op = candidate.ops[0]
     return op.source_line or (stem_of(op.name), *(buffer.array.label for buffer in op.outputs))
 
 
-def ledger_findings(
-    case: Case, suspects: Sequence[CandidateFinding], charges: Sequence[Charge]
+def findings_of(
+    case: Case, candidates: Sequence[CandidateFinding], charges: Sequence[Charge] = ()
 ) -> tuple[list[Finding], list[Charge]]:
     """Also returns the charges that are behind a finding. The rest are too small to name."""
-    costs_ns: dict[CandidateFinding, float] = dict.fromkeys(suspects, 0.0)
+    costs_ns: dict[CandidateFinding, float] = defaultdict(float)
     for charge in charges:
-        costs_ns[charge.suspect] += charge.time_ns
-    places: dict[str, dict[object, list[CandidateFinding]]] = defaultdict(lambda: defaultdict(list))
-    for suspect in sorted(suspects, key=lambda suspect: -costs_ns[suspect]):
-        places[suspect.rule][_place(suspect, case)].append(suspect)
+        costs_ns[charge.candidate] += charge.time_ns
 
-    def cost_ns(folded: list[CandidateFinding]) -> float:
-        return sum(costs_ns[suspect] for suspect in folded)
+    def cost_ns(folded: list[CandidateFinding]) -> float | None:
+        return sum(costs_ns[candidate] for candidate in folded) if folded[0].in_ledger else None
 
-    least_ns = case.rules["severity"].thresholds["min_share"] * case.time_ns
+    of_rule: dict[str, list[CandidateFinding]] = defaultdict(list)
+    for candidate in sorted(candidates, key=lambda c: -(c.share or costs_ns[c])):
+        of_rule[candidate.rule].append(candidate)
     findings: list[Finding] = []
     named: set[CandidateFinding] = set()
-    for rule, by_place in places.items():
-        ranked = sorted(by_place.values(), key=cost_ns, reverse=True)
-        # A fault that is spread thin is still one fault: places that are no alarm alone are joined.
-        # In a whole model each place has its own fix, and the largest is graded for them all.
-        grades = SEVERITIES[: 3 if case.is_whole_model else 2]
-        alone = [f for f in ranked[:_MAX_PLACES] if _by_share(case, cost_ns(f)) in grades]
-        rest = [suspect for folded in ranked[len(alone) :] for suspect in folded]
-        for at, folded in enumerate(filter(None, [*alone, rest])):
-            if cost_ns(folded) > least_ns or case.rules[rule].cause == "register-spills":
-                graded_ns = sum(map(cost_ns, ranked)) if case.is_whole_model and not at else None
-                findings.append(to_finding(case, folded, cost_ns(folded), graded_ns))
-                named.update(folded)
-    return findings, [charge for charge in charges if charge.suspect in named]
+    for alike in of_rule.values():
+        if alike[0].evidence is not None:
+            found = _by_verdict(case, alike, cost_ns)
+        elif alike[0].in_ledger:
+            found = _by_place(case, alike, cost_ns)
+        else:
+            found = (([each], to_finding(case, [each])) for each in alike)
+        for folded, finding in found:
+            findings.append(finding)
+            named.update(folded)
+    return findings, [charge for charge in charges if charge.candidate in named]
 
 
-def _by_share(case: Case, cost_ns: float) -> Severity:
+_Cost = Callable[[list[CandidateFinding]], float | None]
+_Folded = Iterator[tuple[list[CandidateFinding], Finding]]
+
+
+def _by_place(case: Case, candidates: list[CandidateFinding], cost: _Cost) -> _Folded:
+    """A fault that is spread thin is still one fault: places that are no alarm alone are joined.
+
+    In a whole model each place has its own fix, and the largest is graded for them all.
+    """
+
+    def share(folded: list[CandidateFinding]) -> float:
+        return (cost(folded) or 0) / case.time_ns
+
+    places: dict[object, list[CandidateFinding]] = defaultdict(list)
+    for candidate in candidates:
+        places[_place(candidate, case)].append(candidate)
+    by_cost = sorted(places.values(), key=share, reverse=True)
+    grades = SEVERITIES[: 3 if case.is_whole_model else 2]
+    alone = [f for f in by_cost[:_MAX_PLACES] if _by_share(case, share(f)) in grades]
+    rest = [candidate for folded in by_cost[len(alone) :] for candidate in folded]
+    least = case.rules["severity"].thresholds["min_share"]
+    for at, folded in enumerate(filter(None, [*alone, rest])):
+        if share(folded) > least or case.rule(folded[0]).cause == "register-spills":
+            graded = share(candidates if case.is_whole_model and not at else folded)
+            yield folded, to_finding(case, folded, cost(folded), graded)
+
+
+def _by_verdict(case: Case, candidates: list[CandidateFinding], cost: _Cost) -> _Folded:
+    """A formula rule's kernels: those that it limits, those that it may, and those it does not."""
+    verdicts: dict[Severity, list[CandidateFinding]] = defaultdict(list)
+    for candidate in candidates:
+        verdicts[candidate.max_severity].append(candidate)
+    if "high" in verdicts:
+        verdicts.pop("note", None)
+    for folded in verdicts.values():
+        shares = [candidate.share for candidate in folded]
+        share = None if None in shares else total(shares)
+        if share is None or share >= case.rules["severity"].thresholds["min_share"]:
+            yield folded, to_finding(case, folded, cost(folded) or None, share)
+
+
+def _by_share(case: Case, share: float) -> Severity:
     limits = case.rules["severity"].thresholds
-    for severity in SEVERITIES[:3]:
-        large_enough = severity == "low" or cost_ns >= limits["min_alarm_ns"]
-        if cost_ns > 0 and cost_ns >= limits[f"{severity}_share"] * case.time_ns and large_enough:
+    is_brief = 0 < share * case.time_ns < limits["min_alarm_ns"]
+    for severity in SEVERITIES[2 if is_brief else 0 : 3]:
+        if share > 0 and share >= limits[f"{severity}_share"]:
             return severity
     return "note"
 
@@ -88,23 +127,22 @@ def to_finding(
     case: Case,
     folded: list[CandidateFinding],
     cost_ns: float | None = None,
-    graded_ns: float | None = None,
+    share: float | None = None,
 ) -> Finding:
-    """The first suspect speaks for all. With no cost, the finding is outside the ledger."""
-    first, rule = folded[0], case.rules[folded[0].rule]
-    ops = list(dict.fromkeys(op for suspect in folded for op in suspect.ops))
-    gain_ns = first.saves_ns if cost_ns is None else cost_ns
-    severity: Severity = rule.severity
-    if gain_ns is not None:
-        severity = SEVERITIES[
-            max(map(SEVERITIES.index, (severity, _by_share(case, graded_ns or gain_ns))))
-        ]
-    summary, fix = _wording(rule, first)
+    """The first candidate speaks for all. `share` grades it, where that is not its gain's."""
+    first, rule = folded[0], case.rule(folded[0])
+    ops = list(dict.fromkeys(op for candidate in folded for op in candidate.ops))
+    gain_ns = cost_ns if first.in_ledger else total(candidate.saves_ns for candidate in folded)
+    if share is None:
+        share = ratio(gain_ns, case.time_ns)
+    caps = [rule.severity, first.max_severity, "high" if share is None else _by_share(case, share)]
+    severity = SEVERITIES[max(map(SEVERITIES.index, caps))]
+    summary, fix = _wording(case, rule, first)
     if rule.is_built_in and not rule.fix and severity != "note":
         fix += quoted_blocks(case, first)
     if more := len(folded) - 1:
         summary += text("finding.more-ops" if more > 1 else "finding.one-more-op", count=more)
-    used = parse_expression(rule.when).names if rule.scope != "detector" else first.facts
+    summary += text(first.remark) if first.remark else ""
     steps = case.steps_of(ops) if ops else range(len(case.step_theories))
     neighbours = (buffer.producer for op in ops for buffer in op.inputs if buffer.producer)
     made = set(first.ops[0].outputs if first.ops else ())
@@ -115,8 +153,8 @@ def to_finding(
         severity=severity,
         confidence=first.confidence,
         steps=[case.step(step).name for step in steps],
-        ops=[op.name for op in ops],
-        tensors=list(dict.fromkeys(name for suspect in folded for name in suspect.tensors)),
+        ops=list(dict.fromkeys(op.name for op in ops)),
+        tensors=list(dict.fromkeys(name for candidate in folded for name in candidate.tensors)),
         # A copy that the compiler adds has no line of its own.
         source_line=next(
             (op.source_line for near in (ops, users, neighbours) for op in near if op.source_line),
@@ -128,22 +166,33 @@ def to_finding(
         cost_ns=cost_ns,
         recoverable_ns=None if rule.advisory else gain_ns,
         summary=summary,
-        evidence=[
-            Evidence(label=name, value=fact.value, unit=fact.unit, source=fact.source)
-            for name, fact in first.facts.items()
-            if isinstance(fact, Figure) and name in used
-        ],
+        evidence=_evidence(rule, first),
         fix=fix,
     )
 
 
-def _wording(rule: Rule, suspect: CandidateFinding) -> tuple[str, str]:
+def _evidence(rule: Rule, candidate: CandidateFinding) -> list[Evidence]:
+    facts = candidate.facts
+    if candidate.evidence is not None:
+        names = [name for name in candidate.evidence if candidate.metrics.get(name) is not None]
+    else:
+        used = facts if rule.scope == "detector" else parse_expression(rule.when).names
+        names = [name for name in facts if name in used]
+    return [
+        Evidence(label=name, value=fact.value, unit=fact.unit, source=fact.source)
+        for name in names
+        if isinstance(fact := facts[name], Figure)
+    ]
+
+
+def _wording(case: Case, rule: Rule, candidate: CandidateFinding) -> tuple[str, str]:
     """The user's own texts are taken as they are."""
-    facts = {"op": suspect.ops[0].name if suspect.ops else ""} | suspect.facts
+    facts: Facts = {"op": candidate.ops[0].label if candidate.ops else ""}
+    facts |= candidate.facts
     if not rule.is_built_in:
         return rule.summary or text("finding.custom", when=rule.when), rule.fix or ""
-    summary = rule.summary or text(f"{rule.id}.summary", **facts)
-    return summary, rule.fix or text(suspect.fix or f"{rule.id}.fix", **facts)
+    summary = rule.summary or case.wording(f"{rule.id}.summary", facts)
+    return summary, rule.fix or case.wording(candidate.fix or f"{rule.id}.fix", facts)
 
 
 def ranked(findings: list[Finding]) -> list[Finding]:

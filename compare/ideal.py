@@ -1,12 +1,17 @@
-"""Whether there is an ideal to hold the program against, or the steps cannot be this program."""
+"""The ideal to hold the program against, or the finding that the steps cannot be this program."""
 
+from ..basics.units import NS_PER_S, total
+from ..model import Hardware
 from ..model.roofline import name_bounds, share_floor
-from ..results import Analysis, Finding
+from ..results import Analysis, Finding, Theory
 from ..texts import text
 from .case import CandidateFinding, Case, Facts, Figure, compiled, listing, modelled
 from .findings import to_finding
 from .matching import Matching, match_steps
+from .matching.by_dots import duplicates
 from .matching.fit import Fit
+from .rules import find_rule
+from .sources import Buffer, Program
 
 _ROUNDING = 1e-9
 
@@ -15,10 +20,48 @@ def exceeds(ideal_ns: float | None, time_ns: float) -> bool:
     return ideal_ns is not None and ideal_ns > time_ns * (1 + _ROUNDING)
 
 
-def match_or_refuse(case: Case, fit: Fit | None) -> Finding | None:
+def theory_of_program(program: Program, hardware: Hardware | None) -> Theory:
+    """With no steps: its own arithmetic, fully fused. Ops of unknown cost are left out."""
+    repeats = duplicates(program)
+    dots = [dot for op in program.ops for dot in op.dots if dot not in repeats]
+    mxu_flops = round(sum(dot.flops for dot in dots))
+    vpu_flops = round(sum(op.vpu_flops for op in program.ops))
+    edge = [buffer for buffer in program.buffers if buffer.is_input or buffer.is_output]
+    floor_bytes = round(sum(map(_needed_bytes, edge)))
+    if not mxu_flops + vpu_flops and not all(op.cost_known for op in program.ops):
+        return Theory()
+    theory = Theory(
+        flops=mxu_flops + vpu_flops,
+        mxu_flops=mxu_flops,
+        vpu_flops=vpu_flops,
+        hbm_bytes=floor_bytes,
+        min_hbm_bytes=floor_bytes,
+        arithmetic_intensity=(mxu_flops + vpu_flops) / floor_bytes if floor_bytes else None,
+    )
+    if hardware is None:
+        return theory
+    theory.mxu_time_ns = sum(d.flops / hardware.mxu_flops_per_s(d.dtypes) for d in dots) * NS_PER_S
+    theory.vpu_time_ns = hardware.vpu_time_ns(vpu_flops)
+    theory.hbm_time_ns = theory.min_hbm_time_ns = hardware.hbm_time_ns(floor_bytes)
+    name_bounds(theory)
+    share_floor([theory])
+    theory.time_ns = theory.min_time_ns
+    return theory
+
+
+def _needed_bytes(buffer: Buffer) -> float:
+    """An input is read once and an output written once, or the part of it that is touched."""
+    accesses = buffer.reads if buffer.is_input else buffer.writes
+    passes = sum(access.passes for access in accesses if access.op.cost_known)
+    return min(passes, 1) * buffer.array.logical_bytes
+
+
+def match_or_refuse(case: Case, analysis: Analysis, fit: Fit | None, vendor: str) -> Finding | None:
     """Matches the steps to the ops, or returns the finding that they are another program's."""
     if not case.steps or not case.program.ops:
         return None
+    if case.program.is_kernel_list:
+        return _match_kernels(case, analysis, vendor)
     facts: Facts = {"steps": case.steps.name, "module": case.program.name}
     rule = case.rules["steps-mismatch"]
     if fit and rule.holds(fit.metrics):
@@ -33,6 +76,20 @@ def match_or_refuse(case: Case, fit: Fit | None) -> Finding | None:
     return to_finding(case, [CandidateFinding(rule.id, [], facts)])
 
 
+def _match_kernels(case: Case, analysis: Analysis, vendor: str) -> None:
+    from .matching.by_kernels import keep_one_turn, match_kernels
+    from .platform_tables import rules_in_force, table_of
+
+    assert case.steps
+    table = table_of(vendor)
+    limits = rules_in_force(table, case.rules)["export-matching"].thresholds
+    case.matching, turns = match_kernels(case.steps, case.program, table, limits)
+    if any(case.matching.methods):
+        analysis.warnings += keep_one_turn(
+            case.steps, case.program, case.matching, turns, case.found
+        )
+
+
 def refuse_if_barely_covered(case: Case, analysis: Analysis) -> Finding | None:
     """A large program has arrays of almost any size, so a few loose matches prove nothing."""
     if not case.steps or not any(case.matching.methods) or not case.time_ns:
@@ -40,6 +97,7 @@ def refuse_if_barely_covered(case: Case, analysis: Analysis) -> Finding | None:
     share = 1 - sum(case.op_times_ns[op] for op in case.uncovered_ops()) / case.time_ns
     analysis.steps_time_share, rule = share, case.rules["steps-mismatch"]
     is_certain = any(method and method[1] == "high" for method in case.matching.methods)
+    is_certain |= case.program.is_kernel_list  # no step was matched for its sizes
     if is_certain or case.same_inputs or not rule.holds({"covered_pct": 100 * share}):
         return None
     covered = Figure(round(100 * share), "%", case.time_source)
@@ -54,6 +112,8 @@ def ideal_or_refuse(case: Case, analysis: Analysis) -> tuple[float | None, Findi
     theory = analysis.theory
     if not case.hardware or not case.time_ns:
         return None, None
+    if case.program.is_kernel_list:
+        return _ideal_of_matched(case, analysis)
     # Vector FLOPs are only a rough count, so they cannot prove the steps wrong.
     if theory.min_time_bound == "VPU" and exceeds(theory.min_time_ns, case.time_ns):
         analysis.warnings.append(text("warning.vpu-overcounts"))
@@ -66,9 +126,48 @@ def ideal_or_refuse(case: Case, analysis: Analysis) -> tuple[float | None, Findi
         return theory.min_time_ns, None
     if analysis.time_is_partial:
         return None, None
+    if case.program.platform != "tpu" and not _is_too_fast(case, theory.mxu_time_ns, case.time_ns):
+        analysis.warnings.append(text("warning.cached", names=case.program.name))
+        return case.time_ns, None
+    return None, _faster_than_ideal(case, theory.min_time_ns, case.time_ns)
+
+
+def _ideal_of_matched(case: Case, analysis: Analysis) -> tuple[float | None, Finding | None]:
+    """A list of kernels may hold only some of the steps, so the others are left out."""
+    ideals_ns: list[float | None] = []
+    for steps, ops in case.matching.groups():
+        time_ns = sum(case.op_times_ns.get(op, 0) for op in ops)
+        theories = [case.step_theories[step] for step in steps]
+        if _is_too_fast(case, mxu_ns := total(t.mxu_time_ns for t in theories), time_ns):
+            return None, _faster_than_ideal(case, mxu_ns, time_ns)
+        if exceeds(total(theory.hbm_time_ns for theory in theories), time_ns):
+            names = listing(case.step(step).name for step in steps)
+            analysis.warnings.append(text("warning.cached", names=names))
+        ideals_ns.append(group_ideal_ns(case, steps, time_ns))
+    return total(ideals_ns), None
+
+
+def _is_too_fast(case: Case, mxu_time_ns: float | None, time_ns: float) -> bool:
+    """Off a TPU, caches can beat the memory's peak, and a boosted clock the rated one."""
+    boost = find_rule(case.rules, "export-targets").thresholds["boost"]
+    return exceeds(mxu_time_ns, boost * time_ns)
+
+
+def _faster_than_ideal(case: Case, ideal_ns: float | None, time_ns: float) -> Finding:
+    assert case.hardware
     facts: Facts = {
-        "time": Figure(case.time_ns, "ns", case.time_source),
-        "ideal": modelled(theory.min_time_ns, "ns"),
+        "time": Figure(time_ns, "ns", case.time_source),
+        "ideal": modelled(ideal_ns, "ns"),
         "device": case.hardware.name,
     }
-    return None, to_finding(case, [CandidateFinding("faster-than-ideal", [], facts)])
+    return to_finding(case, [CandidateFinding("faster-than-ideal", [], facts)])
+
+
+def group_ideal_ns(case: Case, steps: list[int], time_ns: float) -> float | None:
+    """On a TPU, None where the group beats it: a neighbour's prefetch can do some of its work."""
+    ideals_ns = [case.step_theories[step].min_time_ns for step in steps]
+    if not case.hardware or None in ideals_ns:
+        return None
+    if not exceeds(total(ideals_ns), time_ns):
+        return total(ideals_ns)
+    return None if case.program.platform == "tpu" else time_ns

@@ -1,4 +1,4 @@
-"""Prices the suspects, so that no time is counted twice and the lines add up.
+"""Prices the candidates, so that no time is counted twice and the lines add up.
 
 Each op has a load on the MXU, the VPU and HBM, scaled so that the largest equals the op's time.
 A cause costs what the op would gain without it. docs/ledger.md gives the order and the reasons.
@@ -20,7 +20,7 @@ from .sources import Op
 
 @dataclass(eq=False)
 class Charge:
-    suspect: CandidateFinding
+    candidate: CandidateFinding
     op: Op | None
     time_ns: float
 
@@ -41,15 +41,17 @@ def charges_by_op(charges: Iterable[Charge]) -> dict[Op | None, list[Charge]]:
 
 
 def price(
-    case: Case, suspects: Sequence[CandidateFinding], budgets: Sequence[Budget]
+    case: Case, candidates: Sequence[CandidateFinding], budgets: Sequence[Budget]
 ) -> list[Charge]:
     """The last budget is the whole run's."""
-    pricer = _Pricer(case)
-    for suspect in (s for s in suspects if s.removes_ops):
-        for op in suspect.ops:
-            pricer.charge(suspect, op, pricer.left_ns.get(op, 0))
+    pricer, candidates = _Pricer(case), [c for c in candidates if c.in_ledger]
+    for candidate in (s for s in candidates if s.removes_ops):
+        for op in candidate.ops:
+            pricer.charge(candidate, op, pricer.left_ns.get(op, 0))
     if case.hardware:
-        pricer.price_changes(case.hardware, [s for s in suspects if not s.removes_ops])
+        pricer.price_changes(case.hardware, [s for s in candidates if not s.removes_ops])
+    for candidate in (c for c in candidates if c.ops and c.from_counter):
+        pricer.price_counted(candidate)
     charges = pricer.charges
     of_op = charges_by_op(charges)
     for budget in budgets[:-1]:
@@ -57,16 +59,16 @@ def price(
     _fit(case, charges, budgets[-1].limit_ns)
 
     # A figure of the whole run takes only what the ops' own causes have left.
-    for suspect in (s for s in suspects if not s.ops and s.saves_ns is not None):
+    for candidate in (s for s in candidates if not s.ops and s.saves_ns is not None):
         left_ns = budgets[-1].limit_ns - sum(charge.time_ns for charge in charges)
-        charges.append(Charge(suspect, None, max(0, min(suspect.saves_ns or 0, left_ns))))
+        charges.append(Charge(candidate, None, max(0, min(candidate.saves_ns or 0, left_ns))))
     return charges
 
 
 def _fit(case: Case, charges: list[Charge], limit_ns: float) -> None:
     """Causes that can be fixed have the first claim on the gap."""
     for advisory in (False, True):
-        claims = [c for c in charges if case.rules[c.suspect.rule].advisory == advisory]
+        claims = [c for c in charges if case.rule(c.candidate).advisory == advisory]
         claimed_ns = sum(charge.time_ns for charge in claims)
         for charge in claims if claimed_ns > limit_ns else ():
             charge.time_ns *= max(limit_ns, 0) / claimed_ns if claimed_ns else 0
@@ -76,16 +78,9 @@ def _fit(case: Case, charges: list[Charge], limit_ns: float) -> None:
 def ledger_lines(
     case: Case, time_ns: float, ideal_ns: float | None, charges: Iterable[Charge]
 ) -> list[LedgerLine]:
-    costs = ((case.rules[charge.suspect.rule].cause, charge.time_ns) for charge in charges)
-    return ledger_of(time_ns, ideal_ns, costs)
-
-
-def ledger_of(
-    time_ns: float, ideal_ns: float | None, costs: Iterable[tuple[str, float | None]]
-) -> list[LedgerLine]:
     by_cause: dict[str, float] = defaultdict(float)
-    for cause, cost_ns in costs:
-        by_cause[cause] += cost_ns or 0
+    for charge in charges:
+        by_cause[case.rule(charge.candidate).cause] += charge.time_ns
     causes = sorted((item for item in by_cause.items() if item[1] > 0), key=lambda item: -item[1])
     rest_ns = time_ns - (ideal_ns or 0) - sum(by_cause.values())
     lines = [("ideal", ideal_ns), *causes, ("unexplained", max(rest_ns, 0))]  # max: rounding only
@@ -101,21 +96,20 @@ class _Pricer:
         self._removed: dict[Op, list[CandidateFinding]] = defaultdict(list)
         self._cluster: dict[Op, Op] = {}
 
-    def charge(self, suspect: CandidateFinding, op: Op, time_ns: float) -> None:
+    def charge(self, candidate: CandidateFinding, op: Op, time_ns: float) -> None:
         time_ns = max(0, min(time_ns, self.left_ns.get(op, 0)))
         self.left_ns[op] = self.left_ns.get(op, 0) - time_ns
-        self.charges.append(Charge(suspect, op, time_ns))
+        self.charges.append(Charge(candidate, op, time_ns))
 
-    def price_changes(self, hardware: Hardware, suspects: list[CandidateFinding]) -> None:
+    def price_changes(self, hardware: Hardware, candidates: list[CandidateFinding]) -> None:
         case = self._case
         loads = {op: load_of(op, hardware) for op, left_ns in self.left_ns.items() if left_ns > 0}
-        outright = [s for s in suspects if s.saves_ns is not None and s.ops]
-        counted = [s for s in outright if s.from_counter]
+        outright = [s for s in candidates if s.saves_ns is not None and s.ops]
         # The schedule's own cost is the part of an op's time that lies above its roofline.
-        for suspect in (s for s in outright if not s.from_counter):
-            op = suspect.ops[0]
+        for candidate in (s for s in outright if not s.from_counter):
+            op = candidate.ops[0]
             above_ns = self.left_ns.get(op, 0) - max(loads.get(op, (0,)))
-            self.charge(suspect, op, min(suspect.saves_ns or 0, above_ns))
+            self.charge(candidate, op, min(candidate.saves_ns or 0, above_ns))
 
         kind = "measured" if case.ops_are_measured else "estimated"
         most = case.rules["pricing"].thresholds[f"max_{kind}_stretch"]
@@ -128,57 +122,63 @@ class _Pricer:
                     load.mxu_ns * stretch, load.vpu_ns * vpu_stretch, load.hbm_ns * stretch
                 )
 
-        changes = [s for s in suspects if s.saves_ns is None]
+        changes = [s for s in candidates if s.saves_ns is None and not s.from_counter]
         on_one_op: dict[Op, list[CandidateFinding]] = defaultdict(list)
         in_turn: dict[tuple[bool, bool, str], list[CandidateFinding]] = defaultdict(list)
-        for suspect in changes:
-            advisory = case.rules[suspect.rule].advisory
-            if advisory or suspect.joins_ops:
-                in_turn[advisory, suspect.joins_ops, suspect.rule].append(suspect)
-            elif suspect.ops[0] in self._loads:
-                on_one_op[suspect.ops[0]].append(suspect)
-        for op, its_suspects in on_one_op.items():
+        for candidate in changes:
+            advisory = case.rules[candidate.rule].advisory
+            if advisory or candidate.joins_ops:
+                in_turn[advisory, candidate.joins_ops, candidate.rule].append(candidate)
+            elif candidate.ops[0] in self._loads:
+                on_one_op[candidate.ops[0]].append(candidate)
+        for op, its_candidates in on_one_op.items():
             for first in (True, False):
-                self._share_fairly(op, [s for s in its_suspects if s.goes_first == first])
+                self._share_fairly(op, [s for s in its_candidates if s.goes_first == first])
         for key in sorted(in_turn):
             self._remove_together(in_turn[key])
 
-        # Counters say how long, not why: they take what the causes above have left.
-        for suspect in counted:
-            op = suspect.ops[0]
-            needed_ns = max(self._changed(op, loads[op], self._removed[op])) if op in loads else 0
-            self.charge(
-                suspect, op, min(suspect.saves_ns or 0, self.left_ns.get(op, 0) - needed_ns)
-            )
+    def price_counted(self, candidate: CandidateFinding) -> None:
+        """Counters say how long, not why: they take what the other causes have left."""
+        spare_ns = {op: self.left_ns.get(op, 0) - self._needed_ns(op) for op in candidate.ops}
+        spare_ns = {op: time_ns for op, time_ns in spare_ns.items() if time_ns > 0}
+        share = min(1, (candidate.saves_ns or 0) / (sum(spare_ns.values()) or 1))
+        for op, time_ns in spare_ns.items():
+            self.charge(candidate, op, share * time_ns)
 
-    def _changed(self, op: Op, load: Load, suspects: Sequence[CandidateFinding]) -> Load:
-        if not suspects:
+    def _needed_ns(self, op: Op) -> float:
+        if not (hardware := self._case.hardware):
+            return 0
+        return max(self._changed(op, load_of(op, hardware), self._removed[op]))
+
+    def _changed(self, op: Op, load: Load, candidates: Sequence[CandidateFinding]) -> Load:
+        if not candidates:
             return load
         kept_bytes = sum(
-            access.hbm_bytes * prod(s.traffic_factors.get(access, 1) for s in suspects)
+            access.hbm_bytes * prod(s.traffic_factors.get(access, 1) for s in candidates)
             for access in op.accesses
         )
         return Load(
-            load.mxu_ns * prod(suspect.mxu_factor for suspect in suspects),
-            load.vpu_ns * prod(suspect.vpu_factor for suspect in suspects),
+            load.mxu_ns * prod(candidate.mxu_factor for candidate in candidates),
+            load.vpu_ns * prod(candidate.vpu_factor for candidate in candidates),
             load.hbm_ns * kept_bytes / op.hbm_bytes if kept_bytes else 0,
         )
 
-    def _share_fairly(self, op: Op, suspects: list[CandidateFinding]) -> None:
+    def _share_fairly(self, op: Op, candidates: list[CandidateFinding]) -> None:
         """One cause can hide another, so each gets its mean gain over all orders of removal."""
 
         def time_without(removed: Sequence[CandidateFinding]) -> float:
             return max(self._changed(op, self._loads[op], [*self._removed[op], *removed]))
 
-        for suspect in suspects:
-            others = [other for other in suspects if other is not suspect]
+        for candidate in candidates:
+            others = [other for other in candidates if other is not candidate]
             gain_ns = sum(
-                (time_without(before) - time_without([*before, suspect])) / comb(len(others), size)
-                for size in range(len(suspects))
+                (time_without(before) - time_without([*before, candidate]))
+                / comb(len(others), size)
+                for size in range(len(candidates))
                 for before in combinations(others, size)
             )
-            self.charge(suspect, op, gain_ns / len(suspects))
-        self._removed[op] += suspects
+            self.charge(candidate, op, gain_ns / len(candidates))
+        self._removed[op] += candidates
 
     def _root(self, op: Op) -> Op:
         while (parent := self._cluster.get(op, op)) is not op:
@@ -194,15 +194,17 @@ class _Pricer:
         members = zip(self._loads, loads, roots, strict=True)
         return {op: load[binding[root]] for op, load, root in members}
 
-    def _remove_together(self, suspects: list[CandidateFinding]) -> None:
+    def _remove_together(self, candidates: list[CandidateFinding]) -> None:
         """Ops that are joined run as one, so their units overlap."""
         before = self._shares_ns()
-        blamed = {op: suspect for suspect in suspects for op in suspect.ops if op in self._loads}
+        blamed = {
+            op: candidate for candidate in candidates for op in candidate.ops if op in self._loads
+        }
         leaders: dict[CandidateFinding, Op] = {}
-        for op, suspect in blamed.items():
-            self._removed[op].append(suspect)
-            if suspect.joins_ops:
-                self._cluster[self._root(op)] = self._root(leaders.setdefault(suspect, op))
+        for op, candidate in blamed.items():
+            self._removed[op].append(candidate)
+            if candidate.joins_ops:
+                self._cluster[self._root(op)] = self._root(leaders.setdefault(candidate, op))
         after = self._shares_ns()
         gains_ns: dict[Op, float] = defaultdict(float)
         weights: dict[Op, float] = defaultdict(float)
@@ -210,7 +212,7 @@ class _Pricer:
             root, gain_ns = self._root(op), before[op] - after[op]
             gains_ns[root] += gain_ns
             weights[root] += max(gain_ns, 0) if op in blamed else 0
-        for op, suspect in blamed.items():
+        for op, candidate in blamed.items():
             root = self._root(op)
             share = max(before[op] - after[op], 0) / weights[root] if weights[root] else 0
-            self.charge(suspect, op, gains_ns[root] * share)
+            self.charge(candidate, op, gains_ns[root] * share)

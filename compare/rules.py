@@ -12,7 +12,7 @@ from ..basics.errors import InputError, suggestion
 from ..basics.expressions import ExpressionError, parse_expression
 from ..basics.files import read_settings
 from ..basics.validation import normalize_keys, validate
-from ..results import RuleDescription, Severity
+from ..results import Confidence, RuleDescription, Severity
 from ..texts import text
 
 METRICS = {
@@ -29,6 +29,10 @@ METRICS = {
     ),
 }
 """What the condition of a rule of each scope may name, besides its own thresholds."""
+_USERS_KEYS = {
+    *("id", "cause", "scope", "when", "thresholds", "severity", "advisory", "enabled"),
+    *("source", "summary", "fix", "why"),
+}
 
 
 class Rule(BaseModel):
@@ -37,7 +41,7 @@ class Rule(BaseModel):
     id: str
     cause: str = "custom"
     scope: Literal["run", "op", "device", "kernel", "detector", "setting"] = "run"
-    """`device` and `kernel` are of other vendors' exports. A `detector` is Python."""
+    """`device` and `kernel` are formulas over a profiler's metrics. A `detector` is Python."""
     when: str = "1"
     thresholds: dict[str, float] = {}
     severity: Severity = "note"
@@ -49,6 +53,26 @@ class Rule(BaseModel):
     summary: str | None = None
     fix: str | None = None
     why: str | None = None
+    within_limit: bool = False
+    """Known kernels pay this cost too, so `practical-limit` holds it."""
+
+    # For the scopes `kernel` and `device`.
+    kinds: tuple[str, ...] = ("kernel",)
+    cost: str | None = None
+    """A formula: the share of the kernel's time that the fix could gain; for a device, the ns."""
+    in_ledger: bool = True
+    """False for time in which the device does not work."""
+    symptom: bool = False
+    """It matters only for a kernel that is below its roof, and is graded by how far below."""
+    beyond_roof: bool = False
+    """It wastes a unit, so it costs time even where that unit is saturated."""
+    harmless_when: str = "0"
+    """Where this holds, the finding is a note."""
+    fixes: dict[str, str] = {}
+    """Text `fix-KEY` is given for the first condition that holds, else `fix`."""
+    evidence: tuple[str, ...] = ()
+    """Metrics to show besides those in the formulas."""
+    confidence: Confidence = "medium"
 
     def holds(self, metrics: Mapping[str, float | None]) -> bool:
         """False where the condition depends on a figure that is unknown."""
@@ -61,6 +85,12 @@ class Rule(BaseModel):
     @property
     def is_built_in(self) -> bool:
         return self.id in _built_in() or self.id in _of_platforms()
+
+    def identity(self) -> dict[str, Any]:
+        """What a stored run's id is a hash of. A key that is added to rules must not change it."""
+        if self.id in _of_platforms():
+            return self.model_dump(exclude={"within_limit"})
+        return self.model_dump(include=_USERS_KEYS)
 
     def describe(self) -> RuleDescription:
         return RuleDescription(
@@ -86,7 +116,7 @@ def _built_in() -> Rules:
 
 
 def _of_platforms() -> Rules:
-    from .exports.table import every_rule
+    from .platform_tables import every_rule
 
     return every_rule()
 
@@ -125,6 +155,8 @@ def find_rule(rules: Rules, rule_id: str) -> Rule:
 def _add(rules: Rules, entry: Any, place: str) -> None:
     """An entry with a known id changes that rule. Any other is a new rule."""
     rule = validate(Rule, entry, place)
+    for key in sorted(rule.model_fields_set - _USERS_KEYS):
+        raise InputError(f"{place}: {key} cannot be set; {suggestion(key, _USERS_KEYS)}")
     if known := rules.get(rule.id) or _of_platforms().get(rule.id):
         for name in rule.thresholds.keys() - known.thresholds.keys():
             hint = suggestion(name, known.thresholds)
@@ -140,7 +172,7 @@ def _add(rules: Rules, entry: Any, place: str) -> None:
     original = parse_expression(known.when).names if known else ()
     allowed = {*METRICS.get(rule.scope, ()), *rule.thresholds, *original}
     if rule.scope in ("device", "kernel"):
-        from .exports.table import every_metric
+        from .platform_tables import every_metric
 
         allowed |= every_metric()
     try:

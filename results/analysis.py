@@ -164,7 +164,7 @@ class Analysis(Result):
     """False where steps.json cannot be this program; null where that was not checked."""
     steps_time_share: float | None = None
     """The share of the time outside ops that match no step."""
-    theory_from: Literal["steps", "hlo"] | None = None
+    theory_from: Literal["steps", "hlo", "operators"] | None = None
     time_ns: float | None = None
     """The best known time, which the ledger adds up to."""
     time_source: Source | None = None

@@ -58,6 +58,11 @@ def text(key: str, /, **values: object) -> str:
     return entry.format(**values)
 
 
+def has_text(key: str) -> bool:
+    section, _, name = key.partition(".")
+    return name in _section("en", section)
+
+
 def first_few(names: Sequence[str], most: int | None) -> str:
     """The first `most` names, and how many more there are."""
     shown, hidden = ", ".join(names[:most]), len(names) - len(names[:most])

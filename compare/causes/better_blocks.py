@@ -41,21 +41,23 @@ def blocks_listing(specs: Iterable[BlockSpec]) -> str:
     return listing(labels, _BLOCKS_SHOWN)
 
 
-def quoted_blocks(case: Case, suspect: CandidateFinding) -> str:
-    """A sentence for the suspect's fix: the best blocks for its steps as one kernel, if faster."""
-    is_users = bool(suspect.ops) and all(op.is_users_kernel for op in suspect.ops)
-    is_about_blocks = suspect.rule in _OF_THE_STEPS or (suspect.rule in _OF_A_KERNEL and is_users)
+def quoted_blocks(case: Case, candidate: CandidateFinding) -> str:
+    """A sentence for the fix: the best blocks for its steps as one kernel, if faster."""
+    is_users = bool(candidate.ops) and all(op.is_users_kernel for op in candidate.ops)
+    is_about_blocks = candidate.rule in _OF_THE_STEPS or (
+        candidate.rule in _OF_A_KERNEL and is_users
+    )
     core = case.hardware and core_of(case.hardware)
     if not (is_about_blocks and case.steps and case.hardware and core) or case.shards > 1:
         return ""
-    members = case.steps_of(suspect.ops) if suspect.ops else range(len(case.step_theories))
-    if not 0 < len(members) <= _MAX_STEPS_IN_A_KERNEL or suspect.fix == "round-trip.fix-barrier":
+    members = case.steps_of(candidate.ops) if candidate.ops else range(len(case.step_theories))
+    if not 0 < len(members) <= _MAX_STEPS_IN_A_KERNEL or candidate.fix == "round-trip.fix-barrier":
         return ""
     nest = Nests(case.steps, case.hardware).tiled(members)
     if not (nest and nest.is_exact and (plan := best_plan(nest, core)).fits):
         return ""
     time_ns = plan.time_ns * case.step(members[0]).repeat
-    if time_ns >= (sum(case.op_times_ns.get(op, 0) for op in suspect.ops) or case.time_ns):
+    if time_ns >= (sum(case.op_times_ns.get(op, 0) for op in candidate.ops) or case.time_ns):
         return ""
     tiling = tiling_of(plan)
     return (

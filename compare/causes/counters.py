@@ -15,7 +15,7 @@ def is_plausible(utilization_pct: float, time_ns: float, needed_ns: float) -> bo
     return utilization_pct / 100 * time_ns >= _COUNTER_TOLERANCE * needed_ns
 
 
-def counter_suspects(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
+def counter_candidates(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     for op in (op for op in ops if op.counters):
         load, time_ns = load_of(op, hardware), case.op_times_ns.get(op, 0)
         if waited_ns := op.counters.get("DMA wait"):
@@ -40,15 +40,17 @@ def counter_suspects(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[
 
     yield from _traffic(case, hardware)
     if not any(op.schedule for op in ops):
-        yield from _spills(case, hardware, [], case.counters, case.counted_executions or 1)
+        yield from _spills(
+            case, hardware, [], case.found.counters, case.found.cost.counted_executions or 1
+        )
     # Where the ops are known, what they ask of the MXU is explained by their own causes.
     mxu_ns = sum(load_of(op, hardware).mxu_ns for op in ops) or case.theory.mxu_time_ns or 0
     ideal_ns = max(case.theory.time_ns or 0, mxu_ns)
-    yield from _mxu(hardware, [], case.counters, case.time_ns, mxu_ns, ideal_ns)
+    yield from _mxu(hardware, [], case.found.counters, case.time_ns, mxu_ns, ideal_ns)
 
 
 def _traffic(case: Case, hardware: Hardware) -> Iterator[CandidateFinding]:
-    theory, moved_bytes = case.theory, case.counters.get("HBM traffic")
+    theory, moved_bytes = case.theory, case.found.counters.get("HBM traffic")
     if not moved_bytes or not theory.hbm_bytes or not theory.time_ns:
         return
     needed_bytes = max(theory.hbm_bytes, sum(op.hbm_bytes for op in case.program.ops))

@@ -38,7 +38,7 @@ def round_trips(case: Case, ops: set[Op]) -> Iterator[CandidateFinding]:
             expected.add(buffer)
     for rule, wanted in (("round-trip", False), ("boundary-round-trip", True)):
         for buffers in _connected([b for b in trips if (b in expected) == wanted], ops):
-            yield _suspect(case, rule, buffers, ops)
+            yield _candidate(case, rule, buffers, ops)
 
 
 def _xla_could_fuse(buffer: Buffer) -> bool:
@@ -122,7 +122,7 @@ def _connected(buffers: list[Buffer], ops: set[Op]) -> Iterator[list[Buffer]]:
         yield linked
 
 
-def _suspect(case: Case, rule: str, buffers: list[Buffer], ops: set[Op]) -> CandidateFinding:
+def _candidate(case: Case, rule: str, buffers: list[Buffer], ops: set[Op]) -> CandidateFinding:
     factors = {read: 0.0 for buffer in buffers for read in buffer.reads if read.op in ops}
     for buffer in buffers:
         needed_elsewhere = buffer.is_output or any(read.op not in ops for read in buffer.reads)

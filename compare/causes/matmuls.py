@@ -98,7 +98,7 @@ def part_empty_mxu(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Ca
             dot: max(fill, mxu_fill(*wholes[dot], hardware, can_swap=not op.kernel))
             for dot, fill in fills.items()
         }
-        avoidable = _fill_suspect("part-empty-mxu", op, hardware, fills, best)
+        avoidable = _fill_candidate("part-empty-mxu", op, hardware, fills, best)
         worst = max(fills, key=lambda dot: dot.flops * (1 / fills[dot] - 1 / best[dot]))
         tile = (worst.m, worst.n, worst.k)
         grown = [
@@ -111,7 +111,9 @@ def part_empty_mxu(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Ca
         yield avoidable
 
         reachable = best if case.holds(avoidable) else fills
-        inherent = _fill_suspect("narrow-matmul", op, hardware, reachable, dict.fromkeys(fills, 1))
+        inherent = _fill_candidate(
+            "narrow-matmul", op, hardware, reachable, dict.fromkeys(fills, 1)
+        )
         worst = max(fills, key=lambda dot: dot.flops * (1 / reachable[dot] - 1))
         shown = wholes[worst] if reachable is best else (worst.m, worst.n, worst.k)
         full = product_label(-(-side // size) * size for side in shown)
@@ -119,7 +121,7 @@ def part_empty_mxu(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Ca
         yield inherent
 
 
-def _fill_suspect(
+def _fill_candidate(
     rule: str, op: Op, hardware: Hardware, before: dict[Dot, float], after: dict[Dot, float]
 ) -> CandidateFinding:
     full_ns, before_ns, after_ns = (

@@ -30,7 +30,7 @@ def hbm_peak(store: Store, run_id: str, module_id: int | None) -> Row:
     return next(iter(store.rows(_PEAK, run_id, module_id)), {})
 
 
-def memory_suspects(case: Case, peak: Row) -> list[CandidateFinding]:
+def memory_candidates(case: Case, peak: Row) -> list[CandidateFinding]:
     capacity, peak_bytes = capacity_bytes(case.hardware), peak.get("peak_bytes")
     if not capacity or not peak_bytes:
         return []

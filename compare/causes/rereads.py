@@ -130,12 +130,12 @@ def _block_rereads(hardware: Hardware, op: Op, factors: dict[Access, float]) -> 
         "block": block_label(worst.window.block.dims),
         "grid": str(tuple(op.kernel.grid)),
     }
-    suspect = CandidateFinding(
+    candidate = CandidateFinding(
         "block-rereads", [op], facts, [worst.buffer.label], traffic_factors=factors
     )
     if better := better_blocks(op, hardware):
         grid, specs, tiling = better
-        suspect.fix = "block-rereads.fix-blocks"
+        candidate.fix = "block-rereads.fix-blocks"
         facts |= {
             "blocks": blocks_listing(specs.values()),
             "better_grid": str(tuple(grid)),
@@ -143,4 +143,4 @@ def _block_rereads(hardware: Hardware, op: Op, factors: dict[Access, float]) -> 
             "better_moved": modelled(tiling.hbm_bytes, "bytes"),
             "vmem": modelled(tiling.vmem_bytes, "bytes"),
         }
-    return suspect
+    return candidate

@@ -26,10 +26,10 @@ _RUN_COUNTERS = {
 
 
 def signals(
-    case: Case, analysis: Analysis, found: Measurements, named: Collection[Op] = ()
+    case: Case, analysis: Analysis, named: Collection[Op] = ()
 ) -> Iterator[CandidateFinding]:
-    """Only the suspects whose rule holds. `named` are ops of unknown cost that have a finding."""
-    time = Figure(analysis.time_ns, "ns", case.time_source)
+    """Only the candidates whose rule holds. `named` are ops of unknown cost that have a finding."""
+    time, found = Figure(analysis.time_ns, "ns", case.time_source), case.found
     if found.cost.timing == "host":
         yield from filter(case.holds, [CandidateFinding("host-timed", [], {"time": time})])
     if found.idle_ns and found.cost.period_ns:
@@ -61,12 +61,12 @@ def signals(
     fired: set[str] = set()
     for rule in case.rules.values():
         if rule.scope == "run" and case.holds(
-            suspect := CandidateFinding(rule.id, [], of_run, [], "low")
+            candidate := CandidateFinding(rule.id, [], of_run, [], "low")
         ):
             if rule.id in _HEADROOM and (worst := _furthest_above_roofline(case)):
-                suspect.facts, suspect.fix = of_run | worst, "headroom.fix-op"
+                candidate.facts, candidate.fix = of_run | worst, "headroom.fix-op"
             if not (rule.id in _HEADROOM and fired & _HEADROOM):
-                yield suspect
+                yield candidate
             fired.add(rule.id)
         elif rule.scope == "op":
             each = (
@@ -116,7 +116,7 @@ def _run_metrics(case: Case, analysis: Analysis, found: Measurements) -> Facts:
         "vector_spills": measured(found.cost.vector_spills),
         "vector_fills": measured(found.cost.vector_fills),
         **{
-            metric: figure(case.counters.get(name), unit)
+            metric: figure(case.found.counters.get(name), unit)
             for metric, (name, unit, figure) in _RUN_COUNTERS.items()
         },
     }

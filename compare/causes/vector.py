@@ -30,7 +30,7 @@ def vector_work(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candi
                 "flops_ratio": compiled(busy_ns / max(needed_ns, 1), "ratio"),
                 "over_other_units": compiled(loads[op].vpu_ns / others_ns, "ratio"),
             }
-            suspect = CandidateFinding(
+            candidate = CandidateFinding(
                 "excess-vector-work",
                 [op],
                 facts,
@@ -38,9 +38,9 @@ def vector_work(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candi
                 "medium",
                 vpu_factor=needed_ns / busy_ns,
             )
-            if not op.hbm_bytes or not case.holds(suspect):
-                suspect.rule = "vector-limited"
-            yield suspect
+            if not op.hbm_bytes or not case.holds(candidate):
+                candidate.rule = "vector-limited"
+            yield candidate
 
 
 def static_spills(loops: list[Loop]) -> tuple[int, int]:

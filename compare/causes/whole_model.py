@@ -22,45 +22,47 @@ from .memory import capacity_bytes
 from .slow_ops import healthy_times_ns, slow_ops
 
 
-def _moves_a_scans_arrays(suspect: CandidateFinding) -> bool:
+def _moves_a_scans_arrays(candidate: CandidateFinding) -> bool:
     slices = {"dynamic-slice", "dynamic-update-slice"}
-    moves = (op for op in suspect.ops if op.kind is OpKind.MOVEMENT and op.runs > 1)
-    return suspect.rule in ("extra-copy", "round-trip") and any(op.opcodes & slices for op in moves)
+    moves = (op for op in candidate.ops if op.kind is OpKind.MOVEMENT and op.runs > 1)
+    return candidate.rule in ("extra-copy", "round-trip") and any(
+        op.opcodes & slices for op in moves
+    )
 
 
 @dataclass
 class WholeModel:
     store: Store
     run_id: str
-    candidate: StoredProgram
+    stored: StoredProgram
     case: Case
     analysis: Analysis
 
     def __post_init__(self) -> None:
         self._healthy_ns: dict[Op, float] = {}
-        self._key = self.run_id, self.candidate.row["module_id"]
+        self._key = self.run_id, self.stored.row["module_id"]
 
     def _rows(self, table: str, rest: str = "") -> list[Row]:
         sql = f"FROM _stored.{table} WHERE run_id = ? AND module_id = ? {rest}"
         return self.store.rows(sql, *self._key)
 
-    def suspects(self, found: Sequence[CandidateFinding]) -> list[CandidateFinding]:
+    def candidates(self, found: Sequence[CandidateFinding]) -> list[CandidateFinding]:
         """More for the ledger. The collectives among those `found` are told their axis."""
         case = self.case
         self._place_collectives([s for s in found if s.rule == "exposed-collective"])
-        for suspect in filter(_moves_a_scans_arrays, found):
-            suspect.site, suspect.fix = text("whole-model.stacked"), "whole-model.fix-stacked"
+        for candidate in filter(_moves_a_scans_arrays, found):
+            candidate.site, candidate.fix = text("whole-model.stacked"), "whole-model.fix-stacked"
         if not (case.hardware and case.ops_are_measured):
             return []
         assumed = self.analysis.device_assumed
         self._healthy_ns = healthy_times_ns(case, case.hardware, device_assumed=assumed)
         return list(filter(case.holds, slow_ops(case, case.hardware, self._healthy_ns)))
 
-    def _place_collectives(self, suspects: list[CandidateFinding]) -> None:
-        if not suspects:
+    def _place_collectives(self, candidates: list[CandidateFinding]) -> None:
+        if not candidates:
             return
         groups = self._rows("replica_groups")
-        axes = Axes(stored_mesh(self.store, *self._key), device_count(self.candidate, groups))
+        axes = Axes(stored_mesh(self.store, *self._key), device_count(self.stored, groups))
         found = {row["groups_id"]: axes.of(row) for row in groups}
         by_op = {row[end]: row for row in self._rows("collectives") for end in ("op", "done_op")}
         # A weight is an argument that comes back updated. A scan stacks its layers' along axis 0.
@@ -74,10 +76,12 @@ class WholeModel:
             for side in ("is_input", "is_output")
         ]
         weights = {tuple(sorted(set(dims) - {1})) for dims in edges[0] & edges[1]}
-        for suspect in suspects:
-            if not (row := next((by_op[op.name] for op in suspect.ops if op.name in by_op), None)):
+        for candidate in candidates:
+            if not (
+                row := next((by_op[op.name] for op in candidate.ops if op.name in by_op), None)
+            ):
                 continue
-            op, kind, axis = suspect.ops[0], row["kind"], found.get(row["groups_id"])
+            op, kind, axis = candidate.ops[0], row["kind"], found.get(row["groups_id"])
             side = op.inputs if kind == "all-gather" else op.outputs
             is_weight = any(
                 tuple(sorted(set(b.array.dims) - {1})) in weights
@@ -94,10 +98,10 @@ class WholeModel:
                 "collective-permute": "ring",
             }
             name = "DCN" if row["network"] == "DCN" else axis.name if axis else "?"
-            suspect.facts |= {"opcode": kind, "axis": name}
-            suspect.site = text("whole-model.collective", kind=kind, axis=name)
+            candidate.facts |= {"opcode": kind, "axis": name}
+            candidate.site = text("whole-model.collective", kind=kind, axis=name)
             if fix := fixes.get(kind):
-                suspect.fix = f"whole-model.fix-{fix}"
+                candidate.fix = f"whole-model.fix-{fix}"
 
     def signals(self, charges: Sequence[Charge], peak: Row) -> Iterator[CandidateFinding]:
         """Findings outside the ledger. It fills in the overview too."""
@@ -158,7 +162,7 @@ class WholeModel:
         return found
 
     def _straggler(self) -> list[CandidateFinding]:
-        program_id = self.candidate.row["program_id"]
+        program_id = self.stored.row["program_id"]
         if not (found := find_straggler(self.store, self.run_id, program_id, self.case.rules)):
             return []
         who = " ".join(filter(None, (found.host, found.device)))

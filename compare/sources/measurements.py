@@ -47,6 +47,8 @@ class Measurements:
     counters: dict[str, float] = field(default_factory=dict[str, float])
     """Of the whole run, as eval_result.json counts them."""
     idle_ns: float | None = None
+    inferred: bool = False
+    """The profile marks no executions."""
     place: tuple[str, str] | None = None
     """The host and the device."""
     warnings: list[str] = field(default_factory=list[str])
@@ -72,6 +74,7 @@ def from_timeline(store: Store, run_id: str, program_id: str) -> Measurements:
             for op in store.rows(f"FROM _stored.ops {_OF_PROGRAM} ORDER BY name", *key)
         },
         idle_ns=gaps["idle_ns"],
+        inferred=shown["inferred"],
         place=(shown["host"], shown["device"]),
     )
     totals: dict[str, float] = {}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from ...basics.metrics import short_kernel_name
 from ...basics.shapes import HBM, Array
 from ...model import Hardware
 from ...model.costs import Attention, Dot, Family, Traffic, Work
@@ -181,6 +182,11 @@ class Op:
     _hbm_bytes: float | None = field(default=None, repr=False)
 
     @property
+    def label(self) -> str:
+        """For a sentence: a C++ kernel's name says less than its operator, and is far longer."""
+        return self.name if self.opcode else self.operator or short_kernel_name(self.name, 80)
+
+    @property
     def is_opaque(self) -> bool:
         """A custom call that we cannot see into."""
         return self.kind is OpKind.KERNEL and self.kernel is None and self.family is None
@@ -225,7 +231,7 @@ class Op:
                 if share and array.memory_space == HBM and array.elements > 1:
                     self.add_access(buffer, array, share * self.runs, is_write=is_write)
 
-    def take_one_of(self, trips: int) -> None:
+    def take_one_of(self, trips: float) -> None:
         self.is_one_turn = True
         for name in (
             "runs",
@@ -241,6 +247,9 @@ class Op:
             dot.flops /= trips
         for access in self.accesses:
             access.passes /= trips
+        for launch in self.launches:
+            launch.time_ns = launch.time_ns and launch.time_ns / trips
+            launch.occurrences = launch.occurrences and launch.occurrences / trips
         self.counters = {}
         self.known_load = self._hbm_bytes = None
 
@@ -268,7 +277,16 @@ class Program:
     is_whole: bool = False
     """False where a timeline's quotations are all the HLO that there is."""
     is_optimized: bool = True
+    platform: str = "tpu"
+    """tpu, gpu, npu or cpu."""
+    framework: str | None = "jax"
+    """jax or pytorch; None where a vendor's profiler saw only kernels."""
     unknown_trips: list[str] = field(default_factory=list[str])
     """Loops and conditionals whose bodies had to be counted once."""
     warnings: list[str] = field(default_factory=list[str])
     """Doubts about its ops' costs, in the user's language."""
+
+    @property
+    def is_kernel_list(self) -> bool:
+        """It has kernels with their times and counters, but no shapes and no graph."""
+        return self.framework != "jax" and not self.buffers

@@ -7,13 +7,10 @@ import sys
 
 import pytest
 from export_samples import ncu, nsys, save, tt_metal, xctrace
-from samples import ATTENTION_STEPS, FIXTURES, ROOT, ledger_of, matmul_steps
+from samples import ATTENTION_STEPS, FIXTURES, ROOT, SHARED, ledger_of, matmul_steps, needs_shared
 from tpuperf_gap import api
-from tpuperf_gap.compare import load_rules
-from tpuperf_gap.compare.exports.xla_gpu import reword_for_gpu
 from tpuperf_gap.model.devices import find_hardware, vendor_devices
-from tpuperf_gap.results import Analysis, Finding
-from tpuperf_gap.texts import in_language, text
+from tpuperf_gap.texts import in_language
 from xplane_builder import Capture
 
 MATMUL_NS = 2 * 4096**3 / 989.4e3  # on an H100
@@ -145,20 +142,6 @@ def test_a_small_grid_in_an_xla_profile(tmp_path):
     assert (causes(8), causes(4096)) == (["suboptimal_occupancy"], [])
 
 
-@pytest.mark.parametrize("language", ["en", "zh"])
-def test_a_gpus_xla_profile_gets_no_advice_for_a_tpu(language):
-    rules = load_rules()
-    with in_language(language):
-        analysis = Analysis(run_id="", missing_inputs=[text("missing.llo")])
-        for rule in ("round-trip", "slow-op", "unknown-cost", "block-rereads", "idle-device"):
-            fix = text(f"{rule}.fix", steps="attention", tensor="S")
-            words = {"rule": rule, "cause": rules[rule].cause, "summary": "MXU", "fix": fix}
-            analysis.findings.append(Finding(severity="low", confidence="low", **words))
-        reword_for_gpu(analysis, rules)
-    assert not re.search("Pallas|pallas|MXU|VMEM|TPU|LLO", analysis.model_dump_json())
-    assert "Triton" in analysis.findings[0].fix and analysis.findings[-1].fix == fix
-
-
 def test_the_device_that_is_shown_is_named(tmp_path):
     slower = tt_metal(us=900).splitlines()[1].replace(",0,wormhole", ",6,wormhole")
     warnings = api.analyze(save(tmp_path, tt_metal() + slower + "\n")).warnings
@@ -168,7 +151,7 @@ def test_the_device_that_is_shown_is_named(tmp_path):
 def test_a_tpu_profile_loads_no_other_platform():
     code = (
         "import sys; from tpuperf_gap import api; api.analyze(sys.argv[1]);"
-        "print([name for name in sys.modules if '.platforms' in name or 'compare.exports' in name])"
+        "print([name for name in sys.modules if '.platforms' in name or '.metering' in name])"
     )
     done = subprocess.run(
         [sys.executable, "-c", code, FIXTURES / "synthetic_tpu"], capture_output=True, text=True
@@ -196,3 +179,14 @@ def test_every_chip_is_found_by_its_names_and_says_where_its_figures_are_from():
 def test_peaks_are_near_what_libraries_reach(chip, dtype, precision, measured):
     peak = find_hardware(chip).mxu_flops_per_s([dtype], precision)
     assert peak == pytest.approx(measured, rel=0.15)
+
+
+@needs_shared
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize("case", ["jax_attention_plain", "jax_matmul_highest", "jax_gpt_f32"])
+def test_a_gpus_xla_profile_gets_no_advice_for_a_tpu(language, case):
+    folder = SHARED / "h100" / case
+    with in_language(language):
+        analysis = api.analyze(folder / "profile", next(folder.glob("steps.json"), None))
+    said = [f.summary + f.fix for f in analysis.findings] + analysis.missing_inputs
+    assert analysis.findings and not re.search("MXU|VMEM|TPU|LLO|pallas_call", " ".join(said))

@@ -22,7 +22,7 @@ from samples import matmul_steps, step, tensor
 from tpuperf_gap import api
 from tpuperf_gap.basics.expressions import parse_expression
 from tpuperf_gap.compare import analyze, load_rules
-from tpuperf_gap.compare.exports.table import every_metric, every_rule
+from tpuperf_gap.compare.platform_tables import every_metric, every_rule
 from tpuperf_gap.ingest import read_profile
 from tpuperf_gap.model import parse_steps
 from tpuperf_gap.store import Store

@@ -9,7 +9,7 @@ from export_samples import VENDORS
 from samples import needs_shared
 from tpuperf_gap import api
 from tpuperf_gap.compare import analyze
-from tpuperf_gap.compare.exports.table import every_metric
+from tpuperf_gap.compare.platform_tables import every_metric
 from tpuperf_gap.ingest import read_profile
 from tpuperf_gap.ingest.recognize import export_in
 from tpuperf_gap.store import Store

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ...exports.diagnosis import sign_of
-from ...exports.work import Metrics, Sign, Work
+from ...case import CandidateFinding
+from ..formulas import candidate_of
+from ..metering import MeteredRun, Metrics
 
 _SWITCHES = """
     WITH spans AS (
@@ -36,42 +37,45 @@ _DRIFTS = """
 """
 
 
-def detect(work: Work) -> Iterator[Sign]:
-    yield from _context_switches(work)
-    yield from _slowing(work)
-    yield from _memory_bound_chains(work)
+def detect(run: MeteredRun) -> Iterator[CandidateFinding]:
+    yield from _context_switches(run)
+    yield from _slowing(run)
+    yield from _memory_bound_chains(run)
 
 
-def _context_switches(work: Work) -> Iterator[Sign]:
-    rule = work.rules["context-switches"]
+def _context_switches(run: MeteredRun) -> Iterator[CandidateFinding]:
+    rule = run.rules["context-switches"]
     limits = rule.thresholds["min_gap_ns"], rule.thresholds["max_gap_ns"]
-    (found,) = work.store.rows(_SWITCHES, work.run_id, work.program, *limits)
-    other, own_ns = found.pop("other"), found.pop("own_ns")
-    if rule.holds(found) and own_ns and work.time_ns:
-        sign = sign_of(rule, Metrics(work.metrics.table, found), [], found)
-        sign.facts["other"], sign.claim_ns = other, found["switching_ns"] / own_ns * work.time_ns
-        yield sign
+    (switches,) = run.store.rows(_SWITCHES, run.run_id, run.program_id, *limits)
+    other, own_ns = switches.pop("other"), switches.pop("own_ns")
+    if rule.holds(switches) and own_ns and run.time_ns:
+        found = candidate_of(rule, Metrics(run.metrics.table, switches), [], switches)
+        found.facts["other"], found.saves_ns = (
+            other,
+            switches["switching_ns"] / own_ns * run.time_ns,
+        )
+        yield found
 
 
-def _slowing(work: Work) -> Iterator[Sign]:
-    rule, kernels = work.rules["thermal-throttling"], {k.task_id: k for k in work.kernels}
-    for drift in work.store.rows(_DRIFTS, work.run_id):
+def _slowing(run: MeteredRun) -> Iterator[CandidateFinding]:
+    rule, kernels = run.rules["thermal-throttling"], {k.task_id: k for k in run.kernels}
+    for drift in run.store.rows(_DRIFTS, run.run_id):
         if (kernel := kernels.get(drift.pop("task_id"))) and kernel.time_ns and rule.holds(drift):
-            sign = sign_of(rule, Metrics(work.metrics.table, drift), [kernel])
-            sign.claim_ns = kernel.time_ns * max(
+            found = candidate_of(rule, Metrics(run.metrics.table, drift), [kernel])
+            found.saves_ns = kernel.time_ns * max(
                 1 - drift["early_ns"] / (kernel.get("launch_ns") or 1), 0
             )
-            sign.weight = (kernel.share or 0) * (1 - drift["early_ns"] / drift["late_ns"])
-            yield sign
+            found.share = (kernel.share or 0) * (1 - drift["early_ns"] / drift["late_ns"])
+            yield found
 
 
-def _memory_bound_chains(work: Work) -> Iterator[Sign]:
-    rule = work.rules["memory-bound-chain"]
-    in_order = sorted(work.kernels, key=lambda kernel: kernel.task_id)
-    for is_bound, run in groupby(in_order, lambda kernel: bool(kernel.get("memory_on_top"))):
-        chain = list(run)
+def _memory_bound_chains(run: MeteredRun) -> Iterator[CandidateFinding]:
+    rule = run.rules["memory-bound-chain"]
+    in_order = sorted(run.kernels, key=lambda kernel: kernel.task_id)
+    for is_bound, members in groupby(in_order, lambda kernel: bool(kernel.get("memory_on_top"))):
+        chain = list(members)
         if is_bound and rule.holds(length := {"chain_length": float(len(chain))}):
-            sign = sign_of(rule, Metrics(work.metrics.table, {**length}), chain)
-            sign.facts["last"] = chain[-1].name
-            sign.weight = sum(1 / len(in_order) if k.share is None else k.share for k in chain)
-            yield sign
+            found = candidate_of(rule, Metrics(run.metrics.table, {**length}), chain)
+            found.facts["last"] = chain[-1].name
+            found.share = sum(1 / len(in_order) if k.share is None else k.share for k in chain)
+            yield found

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from typing import Literal
 
-from ...exports.work import Kernel
+from ..metering import MeteredKernel
 
 State = Literal["blocked", "starved", "busy"]
 
@@ -31,7 +31,9 @@ class Stop:
 
 
 class Pipeline:
-    def __init__(self, stages: dict[str, Kernel], edges: list[Edge], waiting_pct: float) -> None:
+    def __init__(
+        self, stages: dict[str, MeteredKernel], edges: list[Edge], waiting_pct: float
+    ) -> None:
         self.stages = stages
         # A queue that is loaded into L1 before the epoch keeps no op waiting.
         self.edges = [

@@ -5,56 +5,62 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ....texts import text
-from ...exports.diagnosis import sign_of
-from ...exports.work import Kernel, Metrics, Sign, Values, Work
+from ...case import CandidateFinding
+from ..formulas import candidate_of
+from ..metering import MeteredKernel, MeteredRun, Metrics, Values
 from .buda_walk import Edge, Pipeline, Stop
 
 
-def detect(work: Work) -> Iterator[Sign]:
-    nodes = {kernel.name: kernel for kernel in work.kernels if kernel.kind in ("stage", "queue")}
-    rows = work.store.rows(
-        "SELECT * EXCLUDE (run_id, graph) FROM _stored.dataflow WHERE run_id = ?", work.run_id
+def detect(run: MeteredRun) -> Iterator[CandidateFinding]:
+    nodes = {kernel.name: kernel for kernel in run.kernels if kernel.kind in ("stage", "queue")}
+    rows = run.store.rows(
+        "SELECT * EXCLUDE (run_id, graph) FROM _stored.dataflow WHERE run_id = ?", run.run_id
     )
     edges = [Edge(**row) for row in rows if row["producer"] in nodes or row["consumer"] in nodes]
-    yield from _layout_notes(work, nodes, edges)
-    epochs = [kernel for kernel in work.kernels if kernel.family == "epoch"]
+    yield from _layout_notes(run, nodes, edges)
+    epochs = [kernel for kernel in run.kernels if kernel.family == "epoch"]
     if not epochs:
         return
     epoch = max(epochs, key=lambda kernel: (kernel.time_ns or 0, kernel.get("cycles") or 0))
     stages = {name: k for name, k in nodes.items() if k.kind == "stage" and k.scope == epoch.name}
-    pipeline = Pipeline(stages, edges, work.rules["pipeline-waits"].thresholds["waiting_pct"])
+    pipeline = Pipeline(stages, edges, run.rules["pipeline-waits"].thresholds["waiting_pct"])
     if not pipeline.states or not any(edge.consumer in stages for edge in edges):
-        yield from _sign(
-            work, "no-graph" if pipeline.states else "no-waits", [epoch], {}, graph=epoch.name
+        yield from _candidate(
+            run, "no-graph" if pipeline.states else "no-waits", [epoch], {}, graph=epoch.name
         )
     elif stop := pipeline.likeliest_stop():
-        for sign in _explain(work, pipeline, stop):
+        for found in _explain(run, pipeline, stop):
             busy_pct = sorted(pipeline.busy_pct(name) for name in pipeline.states)
             # With the fault gone, the busiest other op sets the pace. A grid is doubled at a time.
             next_pct = max(busy_pct[-2], busy_pct[-1] / 2) if stop.case == "math" else busy_pct[-1]
             share = 1 - next_pct / (busy_pct[-1] if stop.case == "math" else 100)
-            sign.kernels.append(epoch)
-            sign.facts["graph"], sign.claim_ns = epoch.name, epoch.time_ns and share * epoch.time_ns
-            yield sign
+            found.ops += epoch.ops
+            found.facts["graph"], found.saves_ns = (
+                epoch.name,
+                epoch.time_ns and share * epoch.time_ns,
+            )
+            yield found
 
 
-def _sign(
-    work: Work, rule_id: str, kernels: list[Kernel], figures: Values, **words: str
-) -> list[Sign]:
-    rule, own = work.rules[rule_id], kernels[0].metrics if kernels else work.metrics
+def _candidate(
+    run: MeteredRun, rule_id: str, kernels: list[MeteredKernel], figures: Values, **words: str
+) -> list[CandidateFinding]:
+    rule, own = run.rules[rule_id], kernels[0].metrics if kernels else run.metrics
     metrics = Metrics(own.table, own.values | figures)
     if not rule.holds(metrics.values):
         return []
-    sign = sign_of(rule, metrics, kernels, figures)
-    sign.facts |= words
-    return [sign]
+    found = candidate_of(rule, metrics, kernels, figures)
+    found.facts |= words
+    return [found]
 
 
-def _layout_notes(work: Work, nodes: dict[str, Kernel], edges: list[Edge]) -> Iterator[Sign]:
+def _layout_notes(
+    run: MeteredRun, nodes: dict[str, MeteredKernel], edges: list[Edge]
+) -> Iterator[CandidateFinding]:
     for edge in (edge for edge in edges if edge.consumer in nodes):
         figures: Values = {"transfer_tiles": edge.transfer_tiles}
-        yield from _sign(
-            work, "small-transfers", [nodes[edge.consumer]], figures, producer=edge.producer
+        yield from _candidate(
+            run, "small-transfers", [nodes[edge.consumer]], figures, producer=edge.producer
         )
     queues = {
         edge.producer
@@ -64,17 +70,17 @@ def _layout_notes(work: Work, nodes: dict[str, Kernel], edges: list[Edge]) -> It
         if edge.channels
     }
     channels = [channel for its in queues.values() for channel in its]
-    yield from _sign(
-        work, "one-channel", [], {"buffers": len(channels), "channels": len(set(channels))}
+    yield from _candidate(
+        run, "one-channel", [], {"buffers": len(channels), "channels": len(set(channels))}
     )
 
 
-def _explain(work: Work, pipeline: Pipeline, stop: Stop) -> list[Sign]:
+def _explain(run: MeteredRun, pipeline: Pipeline, stop: Stop) -> list[CandidateFinding]:
     op, edge = pipeline.stages[stop.op], stop.edge
     if edge is None:
         feeders = (pipeline.states.get(e.producer) for e in pipeline.edges if e.consumer == op.name)
         case = "2" if "blocked" in feeders else "3"
-        return _sign(work, "math-bound-op", [op], {}, case=case, **_larger_blocks(op))
+        return _candidate(run, "math-bound-op", [op], {}, case=case, **_larger_blocks(op))
     ends = {"producer": edge.producer, "consumer": edge.consumer}
     kernels = [
         op,
@@ -86,7 +92,7 @@ def _explain(work: Work, pipeline: Pipeline, stop: Stop) -> list[Sign]:
     ]
     figures: Values = {"transfer_tiles": edge.transfer_tiles, "pipe_bytes_per_s": edge.bytes_per_s}
     if stop.case == "pipe":
-        return _sign(work, "slow-pipe", kernels, figures, **ends)
+        return _candidate(run, "slow-pipe", kernels, figures, **ends)
     if stop.case == "fork":
         # Each further op on the longer branch holds two macroblocks before the join sees any.
         needed = 2 * stop.extra_ops + (op.get("buf_size_mb") or 2)
@@ -96,7 +102,7 @@ def _explain(work: Work, pipeline: Pipeline, stop: Stop) -> list[Sign]:
             "needed_blocks": needed,
             "buffer_bytes": block_bytes and needed * block_bytes,
         }
-        return _sign(work, "fork-join-buffering", kernels, figures, join=stop.join, **ends)
+        return _candidate(run, "fork-join-buffering", kernels, figures, join=stop.join, **ends)
     loads: dict[int, float] = defaultdict(float)
     for user in (user for user in pipeline.edges if user.link == "dram" and user.bytes_per_s):
         for channel in user.channels or ():
@@ -108,10 +114,10 @@ def _explain(work: Work, pipeline: Pipeline, stop: Stop) -> list[Sign]:
     }
     link = {"ethernet": "Ethernet", "host": "PCIe"}.get(edge.link or "", "DRAM")
     case = "4" if edge.producer == op.name else "5"
-    return _sign(work, "slow-link", kernels, figures, link=link, case=case, **ends)
+    return _candidate(run, "slow-link", kernels, figures, link=link, case=case, **ends)
 
 
-def _larger_blocks(op: Kernel) -> dict[str, str]:
+def _larger_blocks(op: MeteredKernel) -> dict[str, str]:
     """Twice the cores along one axis, with grid × mblock × ublock kept; then a deeper `u_kt`."""
     sizes = {
         part: [round(op.get(f"{part}_{axis}") or 0) for axis in ("rows", "columns")]

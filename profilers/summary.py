@@ -1,8 +1,8 @@
 """An export's analysis, in the terms that `capture` prints."""
 
-from ...basics.units import ratio
-from ...results import capture as keys
-from ...results.exports import ExportAnalysis
+from ..basics.units import ratio
+from ..results import capture as keys
+from ..results.exports import ExportAnalysis
 
 _MEGA, _GIGA = 1e6, 1e9
 _FACTORS = {"memory": "memory_bandwidth", "compute": "compute", "latency": "latency"}

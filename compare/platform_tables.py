@@ -1,39 +1,21 @@
 """A platform's diagnosis table: compare/tables/platforms/NAME.toml, with the parts it includes."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
-from ...basics.files import read_settings
-from ...basics.validation import validate
-from ...results import Confidence
-from ..rules import Rule, Rules
+from ..basics.files import read_settings
+from ..basics.validation import validate
+from .rules import Rule, Rules
+from .sources import Launch
 
-_FOLDER = Path(__file__).parent.parent / "tables" / "platforms"
-
-
-class ExportRule(Rule):
-    kinds: tuple[str, ...] = ("kernel",)
-    cost: str | None = None
-    """A formula: the share of the kernel's time that the fix could gain; for a device, the ns."""
-    in_ledger: bool = True
-    """False for time in which the device does not work."""
-    symptom: bool = False
-    """It matters only for a kernel that is below its roof, and is graded by how far below."""
-    beyond_roof: bool = False
-    """It wastes a unit, so it costs time even where that unit is saturated."""
-    harmless_when: str = "0"
-    """Where this holds, the finding is a note."""
-    fixes: dict[str, str] = Field(default_factory=dict[str, str])
-    """Text `fix-KEY` is given for the first condition that holds, else `fix`."""
-    evidence: tuple[str, ...] = ()
-    """Metrics to show besides those in the formulas."""
-    confidence: Confidence = "medium"
+_FOLDER = Path(__file__).parent / "tables" / "platforms"
 
 
-class Table(BaseModel):
+class PlatformTable(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     measured: list[str] = []
@@ -48,11 +30,15 @@ class Table(BaseModel):
     limiters: dict[str, str] = {}
     """A kernel's limiter is the first whose condition holds."""
     shown: list[str] = []
-    rule: list[ExportRule] = []
+    rule: list[Rule] = []
 
     @property
     def metrics(self) -> set[str]:
         return {*self.measured, *self.compiled, *self.modelled, *self.names, *self.derived}
+
+    def from_name(self, launch: Launch) -> dict[str, float | None]:
+        label = f"{launch.name} {launch.family}"
+        return {name: bool(re.search(words, label, re.I)) for name, words in self.names.items()}
 
 
 def _content(name: str) -> dict[str, Any]:
@@ -66,11 +52,11 @@ def _content(name: str) -> dict[str, Any]:
 
 
 @cache
-def table_of(platform: str) -> Table:
-    return validate(Table, _content(platform), f"{platform}.toml")
+def table_of(platform: str) -> PlatformTable:
+    return validate(PlatformTable, _content(platform), f"{platform}.toml")
 
 
-def _tables() -> list[Table]:
+def _tables() -> list[PlatformTable]:
     return [table_of(path.stem) for path in sorted(_FOLDER.glob("*.toml"))]
 
 
@@ -83,7 +69,7 @@ def every_metric() -> set[str]:
     return {name for table in _tables() for name in table.metrics}
 
 
-def rules_in_force(table: Table, rules: Rules) -> Rules:
+def rules_in_force(table: PlatformTable, rules: Rules) -> Rules:
     """The table's rules as the user changed them, the user's own, and the shared settings."""
     own = {rule.id: rule for rule in rules.values() if not rule.is_built_in}
     listed = {rule.id: rules.get(rule.id, rule) for rule in table.rule}
