@@ -40,7 +40,8 @@ def broken_by(current):
 
 
 def test_nothing_released_is_removed_or_renamed(current):
-    assert list(breaks(RELEASED, current)) == []
+    found = list(breaks(RELEASED, current))
+    assert not found, "\n".join(found)
 
 
 @pytest.mark.parametrize(
