@@ -26,7 +26,7 @@ _MAX_GROUP_SHOWN = 64
 
 
 def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | None) -> CommReport:
-    rows = run.rows("collectives", "ORDER BY rowid")
+    rows = run.rows("collectives", "ORDER BY row_number() OVER ()")  # older stores have no rowid
     talking = [program for program in run.programs if any(_is_of(r, program) for r in rows)]
     steps = Steps(run, next(iter(talking), None))
     report = CommReport(
