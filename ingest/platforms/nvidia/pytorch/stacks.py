@@ -12,7 +12,7 @@ _WHOLE = re.compile(
     r"aten::(_scaled_dot_product_(?!attention_math)\w+|_(flash|efficient|cudnn)_attention_\w+"
     r"|embedding(_dense_backward)?|_embedding_bag\w*|index_select|_index_put_impl_"
     r"|nll_loss\w*_backward|sort|topk|_fft_\w+|_?linalg_(\w+_ex|svd|eigh|qr|solve_triangular))$"
-    r"|_?flash_attn\w*::|FlashAttn\w*Func"
+    r"|_?flash_attn\w*::"
 )
 """Operators whose work is all that they launch, through whichever others."""
 _CONVOLUTION = re.compile(r"aten::\w*conv(olution|_depthwise|_transpose|_dilated|\dd)")

@@ -1,0 +1,128 @@
+"""A PyTorch trace's step as a program: one op for each call of an operator."""
+
+from ...basics.shapes import Array
+from ...model.costs import Call, Family, Traffic, Work, ring_factor, work_of
+from ...model.costs.pytorch_arguments import operator_call, tensor
+from ...store import Row, Store
+from .program import Launch, Op, OpKind, Program
+from .pytorch_dataflow import Dataflow
+
+_PLACE = "WHERE run_id = ? AND host = ? AND device = ?"
+_LOOKED_AHEAD = 4
+
+
+def operator_ops(store: Store, run_id: str, host: str, device: str) -> Program | None:
+    """None where no operators are stored. The ops' measured times add up to the step's."""
+    place = run_id, host or "", device
+    rows = store.rows(f"FROM _stored.operator_calls {_PLACE} ORDER BY position", *place)
+    if not rows:
+        return None
+    tasks = {task["task_id"]: task for task in store.rows(f"FROM _stored.tasks {_PLACE}", *place)}
+    ops = [_op(row, tasks) for row in rows]
+    calls = [_call(row, op) for row, op in zip(rows, ops, strict=True)]
+    dataflow = Dataflow()
+    for at, (row, op, call) in enumerate(zip(rows, ops, calls, strict=True)):
+        ahead = filter(None, calls[at + 1 : at + 1 + _LOOKED_AHEAD])
+        following = [array for later in ahead for array in later.inputs]
+        if row["collective"]:
+            _cost_collective(op, row)
+        elif op.launches[0].metrics.get("crosses_host"):
+            _cost_host_copy(op, row, call, dataflow)
+        else:
+            _cost_operator(op, row, call, following, dataflow)
+    hosts = store.rows("SELECT DISTINCT host, device FROM _stored.tasks WHERE run_id = ?", run_id)
+    devices = max(len(hosts), *(op.group_size or 1 for op in ops))
+    return Program("step", ops, dataflow.buffers, devices, is_whole=True)
+
+
+def _op(row: Row, tasks: dict[int, Row]) -> Op:
+    launches = [_launch(tasks[part["task_id"]], part) for part in row["tasks"]]
+    kernels = [launch for launch in launches if launch.kind != "transfer"]
+    opcode = (row["operator"] or "").rpartition("::")[2]
+    return Op(
+        (kernels or launches)[0].name,
+        opcode,
+        OpKind.KERNEL,
+        runs=row["runs"],
+        source_line=row["source_line"],
+        scope=row["scope"],
+        scopes={row["scope"]} if row["scope"] else set(),
+        opcodes={opcode} if opcode else set(),
+        cost_known=False,
+        measured_ns=row["time_ns"],
+        operator=row["operator"],
+        phase=row["phase"],
+        launches=launches,
+    )
+
+
+def _launch(task: Row, part: Row) -> Launch:
+    launch_ns = task["total_time_ns"] / task["launches"]
+    return Launch(
+        task["name"],
+        task["metrics"] | {"launch_ns": launch_ns},
+        occurrences=part["launches"],
+        time_ns=part["time_ns"],
+        **{key: task[key] for key in ("kind", "task_id", "family", "shape", "limiter")},
+    )
+
+
+def _call(row: Row, op: Op) -> Call | None:
+    if not row["operator"] or row["inputs"] is None:
+        return None
+    return operator_call(row["operator"], row["inputs"], [launch.name for launch in op.launches])
+
+
+def _cost_collective(op: Op, row: Row) -> None:
+    factor = ring_factor(row["collective"], row["group_size"])
+    op.kind, op.family, op.collective = OpKind.COLLECTIVE, Family.COLLECTIVE, row["collective"]
+    op.opcode, op.opcodes, op.group_size = row["collective"], {row["collective"]}, row["group_size"]
+    op.cost_known = factor is not None and row["size_bytes"] is not None
+    op.link_bytes = (factor or 0) * (row["size_bytes"] or 0) * op.runs
+
+
+def _cost_host_copy(op: Op, row: Row, call: Call | None, dataflow: Dataflow) -> None:
+    is_upload = "HtoD" in op.name
+    op.kind, op.opcodes = OpKind.HOST_TRANSFER, {"from-host" if is_upload else "to-host"}
+    op.cost_known = row["size_bytes"] is not None
+    op.link_bytes = (row["size_bytes"] or 0) * op.runs
+    for array in call.inputs[:1] if call and is_upload else ():
+        dataflow.write(op, array)
+
+
+def _cost_operator(
+    op: Op, row: Row, call: Call | None, following: list[Array], dataflow: Dataflow
+) -> None:
+    has_kernels = any(launch.kind == "kernel" for launch in op.launches)
+    work = None
+    if call:
+        call = Call(call.name, call.inputs, (), {**call.attributes, "following": following})
+        work = work_of(call)
+    # An operator that only copies or clears leaves its arithmetic to those that it calls.
+    if not has_kernels and not (work and work.family in (Family.COPY, Family.FILL)):
+        call, work = _plain_copy(op, row["size_bytes"])
+    if not (call and work):
+        return
+    strides = call.attributes["strides"]
+    inputs = [
+        (dataflow.read(op, traffic.array, own_strides), traffic)
+        for traffic, own_strides in zip(work.reads or (), strides, strict=False)
+        if traffic.share
+    ]
+    outputs = [dataflow.write(op, traffic.array) for traffic in work.writes or ()]
+    work.reads = [traffic for _, traffic in inputs]
+    op.take_work(work, [operand for operand, _ in inputs], outputs)
+    op.exact &= not row["inputs_inferred"]
+    if work.vpu_flops:
+        op.sizes = {max(buffer.array.elements for buffer in (*op.inputs, *op.outputs))}
+
+
+def _plain_copy(op: Op, size_bytes: int | None) -> tuple[Call | None, Work | None]:
+    """A memcpy or a memset on the device states its own size."""
+    if size_bytes is None:
+        return None, None
+    moved = [Traffic(tensor("u8", (size_bytes,)))]
+    is_fill = "memset" in op.name.lower()
+    work = Work(Family.FILL if is_fill else Family.COPY, reads=[] if is_fill else moved)
+    work.writes = moved
+    return Call(op.name, attributes={"strides": [()]}), work
