@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ..basics.errors import InputError
-from ..compare.sources.xla.dots import dot_of
+from ..compare.sources.xla.calls import dot_of
 from ..ingest.hlo.module import Module
 from ..model.op_types import COLLECTIVES, NORMALIZATIONS, is_movement
 from ..texts import first_few, text

@@ -84,7 +84,7 @@ def _read_slots(path: Path) -> tuple[dict[str, int], list[list[int]]]:
     lines = [(number, line.strip()) for number, line in numbered if line.strip()]
     if len(lines) < 5 or not lines[3][1].upper().startswith("== UTIL"):
         raise InputError(f"{path}: expected slot names, capacities, `== UTILIZATION:` and rows")
-    slots = [name.strip().upper() for name in lines[1][1].split(",")]
+    slots = [name.strip().upper() for name in re.split(r"[,|]", lines[1][1])]
     # Some chips have several slots of one name.
     names = [name if name not in slots[:at] else f"{name}#{at}" for at, name in enumerate(slots)]
 

@@ -53,7 +53,7 @@ class HloComputation(_message.Message):
     def __init__(self, name: _Optional[str] = ..., instructions: _Optional[_Iterable[_Union[HloInstruction, _Mapping]]] = ..., id: _Optional[int] = ..., root_id: _Optional[int] = ...) -> None: ...
 
 class HloInstruction(_message.Message):
-    __slots__ = ("name", "opcode", "shape", "metadata", "literal", "parameter_number", "fusion_kind", "tuple_index", "dimensions", "window", "convolution_dimension_numbers", "custom_call_target", "dot_dimension_numbers", "slice_dimensions", "channel_id", "id", "operand_ids", "called_computation_ids", "backend_config", "is_host_transfer", "replica_groups", "feature_group_count", "precision_config", "source_target_pairs", "comparison_direction", "frontend_attributes", "async_execution_thread", "collective_device_list", "iota_collective_device_list", "mesh_axes_replica_group_list", "backend_config_payload")
+    __slots__ = ("name", "opcode", "shape", "metadata", "literal", "parameter_number", "fusion_kind", "tuple_index", "dimensions", "window", "convolution_dimension_numbers", "custom_call_target", "dot_dimension_numbers", "fft_length", "slice_dimensions", "channel_id", "id", "operand_ids", "called_computation_ids", "backend_config", "is_host_transfer", "replica_groups", "feature_group_count", "precision_config", "source_target_pairs", "comparison_direction", "frontend_attributes", "async_execution_thread", "collective_device_list", "ragged_dot_dimension_numbers", "iota_collective_device_list", "mesh_axes_replica_group_list", "backend_config_payload")
     NAME_FIELD_NUMBER: _ClassVar[int]
     OPCODE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +67,7 @@ class HloInstruction(_message.Message):
     CONVOLUTION_DIMENSION_NUMBERS_FIELD_NUMBER: _ClassVar[int]
     CUSTOM_CALL_TARGET_FIELD_NUMBER: _ClassVar[int]
     DOT_DIMENSION_NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    FFT_LENGTH_FIELD_NUMBER: _ClassVar[int]
     SLICE_DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
     CHANNEL_ID_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -82,6 +83,7 @@ class HloInstruction(_message.Message):
     FRONTEND_ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     ASYNC_EXECUTION_THREAD_FIELD_NUMBER: _ClassVar[int]
     COLLECTIVE_DEVICE_LIST_FIELD_NUMBER: _ClassVar[int]
+    RAGGED_DOT_DIMENSION_NUMBERS_FIELD_NUMBER: _ClassVar[int]
     IOTA_COLLECTIVE_DEVICE_LIST_FIELD_NUMBER: _ClassVar[int]
     MESH_AXES_REPLICA_GROUP_LIST_FIELD_NUMBER: _ClassVar[int]
     BACKEND_CONFIG_PAYLOAD_FIELD_NUMBER: _ClassVar[int]
@@ -98,6 +100,7 @@ class HloInstruction(_message.Message):
     convolution_dimension_numbers: ConvolutionDimensions
     custom_call_target: str
     dot_dimension_numbers: DotDimensions
+    fft_length: _containers.RepeatedScalarFieldContainer[int]
     slice_dimensions: _containers.RepeatedCompositeFieldContainer[SliceDimension]
     channel_id: int
     id: int
@@ -113,10 +116,11 @@ class HloInstruction(_message.Message):
     frontend_attributes: FrontendAttributes
     async_execution_thread: str
     collective_device_list: ListedGroups
+    ragged_dot_dimension_numbers: RaggedDotDimensions
     iota_collective_device_list: IotaGroups
     mesh_axes_replica_group_list: MeshGroups
     backend_config_payload: Payload
-    def __init__(self, name: _Optional[str] = ..., opcode: _Optional[str] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., metadata: _Optional[_Union[OpMetadata, _Mapping]] = ..., literal: _Optional[_Union[Literal, _Mapping]] = ..., parameter_number: _Optional[int] = ..., fusion_kind: _Optional[str] = ..., tuple_index: _Optional[int] = ..., dimensions: _Optional[_Iterable[int]] = ..., window: _Optional[_Union[Window, _Mapping]] = ..., convolution_dimension_numbers: _Optional[_Union[ConvolutionDimensions, _Mapping]] = ..., custom_call_target: _Optional[str] = ..., dot_dimension_numbers: _Optional[_Union[DotDimensions, _Mapping]] = ..., slice_dimensions: _Optional[_Iterable[_Union[SliceDimension, _Mapping]]] = ..., channel_id: _Optional[int] = ..., id: _Optional[int] = ..., operand_ids: _Optional[_Iterable[int]] = ..., called_computation_ids: _Optional[_Iterable[int]] = ..., backend_config: _Optional[bytes] = ..., is_host_transfer: bool = ..., replica_groups: _Optional[_Iterable[_Union[ReplicaGroup, _Mapping]]] = ..., feature_group_count: _Optional[int] = ..., precision_config: _Optional[_Union[PrecisionConfig, _Mapping]] = ..., source_target_pairs: _Optional[_Iterable[_Union[SourceTarget, _Mapping]]] = ..., comparison_direction: _Optional[str] = ..., frontend_attributes: _Optional[_Union[FrontendAttributes, _Mapping]] = ..., async_execution_thread: _Optional[str] = ..., collective_device_list: _Optional[_Union[ListedGroups, _Mapping]] = ..., iota_collective_device_list: _Optional[_Union[IotaGroups, _Mapping]] = ..., mesh_axes_replica_group_list: _Optional[_Union[MeshGroups, _Mapping]] = ..., backend_config_payload: _Optional[_Union[Payload, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., opcode: _Optional[str] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., metadata: _Optional[_Union[OpMetadata, _Mapping]] = ..., literal: _Optional[_Union[Literal, _Mapping]] = ..., parameter_number: _Optional[int] = ..., fusion_kind: _Optional[str] = ..., tuple_index: _Optional[int] = ..., dimensions: _Optional[_Iterable[int]] = ..., window: _Optional[_Union[Window, _Mapping]] = ..., convolution_dimension_numbers: _Optional[_Union[ConvolutionDimensions, _Mapping]] = ..., custom_call_target: _Optional[str] = ..., dot_dimension_numbers: _Optional[_Union[DotDimensions, _Mapping]] = ..., fft_length: _Optional[_Iterable[int]] = ..., slice_dimensions: _Optional[_Iterable[_Union[SliceDimension, _Mapping]]] = ..., channel_id: _Optional[int] = ..., id: _Optional[int] = ..., operand_ids: _Optional[_Iterable[int]] = ..., called_computation_ids: _Optional[_Iterable[int]] = ..., backend_config: _Optional[bytes] = ..., is_host_transfer: bool = ..., replica_groups: _Optional[_Iterable[_Union[ReplicaGroup, _Mapping]]] = ..., feature_group_count: _Optional[int] = ..., precision_config: _Optional[_Union[PrecisionConfig, _Mapping]] = ..., source_target_pairs: _Optional[_Iterable[_Union[SourceTarget, _Mapping]]] = ..., comparison_direction: _Optional[str] = ..., frontend_attributes: _Optional[_Union[FrontendAttributes, _Mapping]] = ..., async_execution_thread: _Optional[str] = ..., collective_device_list: _Optional[_Union[ListedGroups, _Mapping]] = ..., ragged_dot_dimension_numbers: _Optional[_Union[RaggedDotDimensions, _Mapping]] = ..., iota_collective_device_list: _Optional[_Union[IotaGroups, _Mapping]] = ..., mesh_axes_replica_group_list: _Optional[_Union[MeshGroups, _Mapping]] = ..., backend_config_payload: _Optional[_Union[Payload, _Mapping]] = ...) -> None: ...
 
 class FrontendAttributes(_message.Message):
     __slots__ = ("map",)
@@ -275,6 +279,14 @@ class DotDimensions(_message.Message):
     rhs_batch_dimensions: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, lhs_contracting_dimensions: _Optional[_Iterable[int]] = ..., rhs_contracting_dimensions: _Optional[_Iterable[int]] = ..., lhs_batch_dimensions: _Optional[_Iterable[int]] = ..., rhs_batch_dimensions: _Optional[_Iterable[int]] = ...) -> None: ...
 
+class RaggedDotDimensions(_message.Message):
+    __slots__ = ("dot_dimension_numbers", "rhs_group_dimensions")
+    DOT_DIMENSION_NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    RHS_GROUP_DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    dot_dimension_numbers: DotDimensions
+    rhs_group_dimensions: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, dot_dimension_numbers: _Optional[_Union[DotDimensions, _Mapping]] = ..., rhs_group_dimensions: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class PrecisionConfig(_message.Message):
     __slots__ = ("operand_precision", "algorithm")
     OPERAND_PRECISION_FIELD_NUMBER: _ClassVar[int]
@@ -407,10 +419,12 @@ class StackFrameIndex(_message.Message):
         line: int
         def __init__(self, file_name_id: _Optional[int] = ..., line: _Optional[int] = ...) -> None: ...
     class StackFrame(_message.Message):
-        __slots__ = ("file_location_id",)
+        __slots__ = ("file_location_id", "parent_frame_id")
         FILE_LOCATION_ID_FIELD_NUMBER: _ClassVar[int]
+        PARENT_FRAME_ID_FIELD_NUMBER: _ClassVar[int]
         file_location_id: int
-        def __init__(self, file_location_id: _Optional[int] = ...) -> None: ...
+        parent_frame_id: int
+        def __init__(self, file_location_id: _Optional[int] = ..., parent_frame_id: _Optional[int] = ...) -> None: ...
     FILE_NAMES_FIELD_NUMBER: _ClassVar[int]
     FILE_LOCATIONS_FIELD_NUMBER: _ClassVar[int]
     STACK_FRAMES_FIELD_NUMBER: _ClassVar[int]

@@ -28,7 +28,7 @@ _CALLS = (
 )
 _INTEGER_LISTS = (
     *("dimensions", "lhs_contracting_dims", "rhs_contracting_dims"),
-    *("lhs_batch_dims", "rhs_batch_dims"),
+    *("lhs_batch_dims", "rhs_batch_dims", "rhs_group_dims", "fft_length"),
 )
 _WINDOW_DEFAULTS = {"size": None, "stride": 1, "pad": 0, "lhs_dilate": 1, "rhs_dilate": 1}
 

@@ -214,6 +214,7 @@ def _attributes(item: pb.HloInstruction, shape: str) -> dict[str, Any]:
     attributes: dict[str, Any] = {
         "kind": item.fusion_kind,
         "dimensions": list(item.dimensions),
+        "fft_length": list(item.fft_length),
         "direction": item.comparison_direction,
         "custom_call_target": item.custom_call_target,
         "slice_starts": [dimension.start for dimension in item.slice_dimensions],
@@ -227,8 +228,11 @@ def _attributes(item: pb.HloInstruction, shape: str) -> dict[str, Any]:
         attributes["precision"] = _ALGORITHM_PRECISIONS.get(config.algorithm, level)
     if item.HasField("convolution_dimension_numbers"):
         attributes["dim_labels"] = _dim_labels(item.convolution_dimension_numbers)
-    if item.HasField("dot_dimension_numbers"):
-        numbers = item.dot_dimension_numbers
+    if item.HasField("dot_dimension_numbers") or item.opcode == "ragged-dot":
+        ragged = item.ragged_dot_dimension_numbers
+        is_ragged = item.opcode == "ragged-dot"
+        numbers = ragged.dot_dimension_numbers if is_ragged else item.dot_dimension_numbers
+        attributes["rhs_group_dims"] = list(ragged.rhs_group_dimensions)
         attributes["lhs_contracting_dims"] = list(numbers.lhs_contracting_dimensions)
         attributes["rhs_contracting_dims"] = list(numbers.rhs_contracting_dimensions)
         attributes["lhs_batch_dims"] = list(numbers.lhs_batch_dimensions)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from .work import Attention, Call, Dot, Family, Work
+from ...basics.shapes import Array
+from .work import Attention, Call, Dot, Family, Traffic, Work
 
 FLOPS_PER_ELEMENT = {"softmax": 5, "layer_norm": 7, "rms_norm": 4}
 FORWARD_MATMULS, BACKWARD_MATMULS = 2, 5
@@ -80,6 +81,11 @@ def fft(elements: int, lengths: Sequence[int], *, is_real: bool) -> Work:
     """5 N log2 N, or half of that with a real side, which `elements` then counts."""
     flops = 5 * elements * math.log2(math.prod(lengths))
     return Work(Family.FFT, vpu_flops=flops / 2 if is_real else flops)
+
+
+def touching(arrays: Sequence[Array], partial: Array, share: float) -> list[Traffic]:
+    """Each array whole, but only `share` of any that has the shape of `partial`."""
+    return [Traffic(a, min(share, 1) if a.label == partial.label else 1) for a in arrays]
 
 
 def per_element(call: Call) -> Work:

@@ -2,25 +2,50 @@
 
 from typing import Any
 
+from ....model.costs import Family
+from ....model.costs.collectives import collective
 from ..program import Op, OpKind
-from .fusion import COLLECTIVES, MOVES, UNCOUNTED_DOTS, Contents
+from .calls import PALLAS_TARGETS
+from .fusion import COLLECTIVES, FILLS, MOVES, Contents
 from .graph import Node
 
 _ASYNC_START, _ASYNC_DONE = "AsyncCollectiveStart", "AsyncCollectiveDone"
+_REDUCTIONS = {"reduce", "reduce-window", "select-and-scatter"}
+
+
+def collective_of(name: str) -> str | None:
+    """The kind that an opcode or a timeline's category begins with."""
+    return next((kind for kind in COLLECTIVES if name.startswith(kind)), None)
+
+
+def _family_of(opcodes: set[str]) -> Family:
+    if opcodes & {"gather", "scatter"}:
+        return Family.EMBEDDING
+    if opcodes & _REDUCTIONS:
+        if {"exponential", "divide"} <= opcodes:
+            return Family.SOFTMAX
+        return Family.NORM if "rsqrt" in opcodes else Family.REDUCTION
+    if opcodes and opcodes <= FILLS:
+        return Family.FILL
+    return Family.COPY if opcodes and opcodes <= MOVES | FILLS else Family.ELEMENTWISE
 
 
 def classify_unseen_fusion(op: Op, stated: dict[str, Any]) -> None:
     """From the timeline's category and FLOPs, where the fusion's contents were not kept."""
     category = stated.get("category") or ""
     sizes = {buffer.array.elements for buffer in op.inputs + op.outputs}
-    if category.startswith(COLLECTIVES):
-        op.kind = OpKind.COLLECTIVE
+    if kind := collective_of(category):
+        op.kind, op.family, op.collective = OpKind.COLLECTIVE, Family.COLLECTIVE, kind
     elif "convolution" in category:
-        op.kind = OpKind.MATMUL
+        is_convolution = (op.scope or "").endswith("conv_general_dilated")
+        op.kind, op.family = OpKind.MATMUL, Family.CONVOLUTION if is_convolution else Family.MATMUL
     elif stated.get("flops") == 0 and len(op.inputs) == len(sizes) == 1:
-        op.kind, op.opcodes = OpKind.MOVEMENT, {"copy"}
+        op.kind, op.family, op.opcodes = OpKind.MOVEMENT, Family.COPY, {"copy"}
     else:
         op.kind, op.sizes = OpKind.VECTOR, sizes
+        # XLA names a fusion after its last instructions, and JAX a scope after its primitive.
+        words = {*op.name.partition(".")[0].split("_"), (op.scope or "").rpartition("/")[2]}
+        op.family = _family_of(words)
 
 
 class Classifier:
@@ -39,20 +64,29 @@ class Classifier:
         op.extra_vpu_slots = contents.extra_vpu_slots * op.runs
         for dot in op.dots:
             dot.flops *= op.runs
-        if op.dots:
+        op.operator = next(iter(contents.targets), None)
+        is_pallas = any(target.startswith(PALLAS_TARGETS) for target in contents.targets)
+        if contents.works:
+            main = max(contents.works, key=lambda work: sum(dot.flops for dot in work.dots))
+            op.family, op.attention, op.least_share = main.family, main.attention, main.least_share
+            op.exact = main.least_share == 1
+        if is_pallas or op.attention:
+            op.kind = OpKind.KERNEL
+        elif op.dots:
             op.kind = OpKind.MATMUL
         elif contents.collectives:
-            op.kind = OpKind.COLLECTIVE
+            op.kind, op.family = OpKind.COLLECTIVE, Family.COLLECTIVE
+            op.collective = collective_of(contents.collectives[0][0].opcode)
             self._add_link_bytes(op, contents)
-        elif node.opcode == "custom-call" or op.opcodes & UNCOUNTED_DOTS:
+        elif node.opcode == "custom-call" and contents.has_unknown_call:
             op.kind = OpKind.KERNEL
-        elif op.opcodes and op.opcodes <= MOVES:
-            op.kind = OpKind.MOVEMENT
-        elif op.opcodes:
-            op.kind = OpKind.VECTOR
+        else:
+            op.family = op.family or _family_of(op.opcodes)
+            if op.opcodes:
+                moves = op.opcodes <= MOVES or (op.operator and op.family is Family.COPY)
+                op.kind = OpKind.MOVEMENT if moves else OpKind.VECTOR
 
     def _add_link_bytes(self, op: Op, contents: Contents) -> None:
-        """Ring algorithms: what each device sends."""
         key = contents.collectives[0][0].array.label
         if _ASYNC_START in op.opcodes:
             self._fused_starts[key] = op
@@ -64,12 +98,7 @@ class Classifier:
             size = op.group_size = node.attributes.get("group_size") or self._devices or 1
             result_bytes = sum(buffer.array.padded_bytes for buffer in op.outputs)
             operand_bytes = sum(array.padded_bytes for array in operands)
-            scatters = result_bytes * size < 1.5 * operand_bytes
-            factors = {
-                "all-reduce": (1 if scatters else 2) * (size - 1) / size,
-                "all-gather": size - 1,
-                "reduce-scatter": (size - 1) / size,
-                "all-to-all": (size - 1) / size,
-            }
-            factor = factors.get(node.opcode.removesuffix("-start"), 1)
-            op.link_bytes += factor * operand_bytes * op.runs
+            kind = (collective_of(node.opcode) or "").removeprefix("ragged-")
+            if kind == "all-reduce" and result_bytes * size < 1.5 * operand_bytes:
+                kind = "reduce-scatter"  # fused with the slice that follows it
+            op.link_bytes += collective(kind, operand_bytes, size).link_bytes * op.runs

@@ -1,13 +1,13 @@
 """What one occurrence of an instruction does, looking inside it where it is a fusion."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from ....basics.files import read_settings
 from ....basics.shapes import Array, arrays_in
-from ....model.costs import Dot
-from .dots import dot_of
+from ....model.costs import Dot, Work
+from .calls import work_in
 from .graph import Computation, Node, root_of
 
 COLLECTIVES = (
@@ -17,11 +17,10 @@ COLLECTIVES = (
 STRUCTURE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "fusion"}
 RELAYOUTS = {"copy", "transpose", "reshape", "pad", "convert", "bitcast-convert"}
 MOVES = RELAYOUTS | {"slice", "dynamic-slice", "dynamic-update-slice", "concatenate"}
-_FILLS = {"broadcast", "iota", "gather", "reverse", "custom-call", "partition-id", "replica-id"}
-UNCOUNTED_DOTS = {"ragged-dot", "scaled-dot"}
-"""Matmuls whose FLOPs do not follow from what is read of them. The compiler makes them kernels."""
-_NO_ARITHMETIC = STRUCTURE | MOVES | _FILLS | UNCOUNTED_DOTS | set(COLLECTIVES)
+FILLS = {"broadcast", "iota", "partition-id", "replica-id"}
+_NO_ARITHMETIC = STRUCTURE | MOVES | FILLS | {"gather", "reverse", "custom-call", *COLLECTIVES}
 _KEEPS_VALUE = {"bitcast", "copy"}
+_SAME_BUFFER = {"bitcast", "reshape", "get-tuple-element"}
 _READS_A_PART = {"slice", "dynamic-slice", "gather"}
 _UPDATES_IN_PLACE = {"dynamic-update-slice": 1, "scatter": -1}
 """The operand that holds the update."""
@@ -35,7 +34,11 @@ def _vector_costs() -> dict[str, int]:
 @dataclass
 class Contents:
     dots: list[Dot] = field(default_factory=list[Dot])
-    vpu_flops: int = 0
+    works: list[Work] = field(default_factory=list[Work])
+    """Of the instructions that the cost library knows."""
+    targets: list[str] = field(default_factory=list[str])
+    has_unknown_call: bool = False
+    vpu_flops: float = 0
     extra_vpu_slots: int = 0
     opcodes: set[str] = field(default_factory=set[str])
     scopes: set[str] = field(default_factory=set[str])
@@ -50,6 +53,15 @@ class Contents:
 class Inspector:
     def __init__(self, computations: dict[str, Computation]) -> None:
         self._computations = computations
+        self._works: dict[int, Work | None] = {}
+
+    def _work(self, node: Node, siblings: Computation) -> Work | None:
+        if node.opcode in STRUCTURE:
+            return None
+        if id(node) not in self._works:
+            operands = [siblings[name].array for name in node.operands]
+            self._works[id(node)] = work_in(node, operands)
+        return self._works[id(node)]
 
     def _body(self, node: Node) -> Computation | None:
         wraps = node.opcode in ("fusion", "call") or node.opcode.endswith("-start")
@@ -75,18 +87,24 @@ class Inspector:
         if node.opcode.endswith(("-update", "-done")):  # its start has the work
             return numbers[0]
         opcode = node.opcode.removesuffix("-start")
-        number = value_number(node, numbers)
+        work = self._work(node, siblings)
+        number = value_number(node, numbers, is_known=work is not None)
         operands = [siblings[name].array for name in node.operands]
         elements = max(array.elements for array in (node.array, *operands))
         if opcode in COLLECTIVES:
             into.collectives.append((node, operands))
         if opcode == "custom-call":
-            into.opcodes.add(node.attributes.get("custom_call_target", opcode))
+            into.targets.append(node.attributes.get("custom_call_target", opcode))
+            into.opcodes.add(into.targets[-1])
+            into.has_unknown_call |= work is None
         elif opcode not in STRUCTURE and elements > 1:
             into.opcodes.add(opcode)
-        if opcode in ("dot", "convolution"):
-            into.dots.append(dot_of(node, *operands[:2]))
-            into.dots[-1].value_number, into.dots[-1].scope = number, node.scope
+        if work:
+            into.works.append(work)
+            into.vpu_flops += work.vpu_flops
+            into.sizes |= set() if work.dots else {operands[0].elements if operands else elements}
+            for at, dot in enumerate(work.dots):
+                into.dots.append(replace(dot, value_number=number + at, scope=node.scope))
         elif opcode not in _NO_ARITHMETIC and elements > 1:
             elements = operands[-1].elements if opcode == "scatter" else elements
             into.vpu_flops += elements
@@ -105,7 +123,10 @@ class Inspector:
                     shares
                 ):
                     shares[inner.attributes["parameter_number"]] = needed
-                for name, share in zip(inner.operands, self.read_shares(inner, body), strict=True):
+                inner_shares = self.read_shares(inner, body)
+                if inner.opcode in _UPDATES_IN_PLACE and not _updates_an_operand(inner, body):
+                    inner_shares[0] = 1
+                for name, share in zip(inner.operands, inner_shares, strict=True):
                     if share < 1:
                         sliced[name] += needed * share
                     else:
@@ -116,32 +137,57 @@ class Inspector:
             )
         elif node.opcode in _UPDATES_IN_PLACE:
             shares[0] = 0
+        elif (work := self._work(node, siblings)) and work.reads:
+            return [share for _, share in work.reads]
         return shares
 
     def written_shares(self, node: Node, siblings: Computation) -> list[float]:
         """For each result, the share of it that is written: an update in place writes little."""
+        results = len(arrays_in(node.shape))
         if body := self._body(node):
             shares = self._shares_inside(root_of(body), body)
-            if len(shares) == len(arrays_in(node.shape)):
+            if len(shares) == results:
                 return shares
         elif node.opcode in _UPDATES_IN_PLACE and isinstance(node.shape, Array):
             update = siblings[node.operands[_UPDATES_IN_PLACE[node.opcode]]]
             return [min(1, update.array.elements / (node.array.elements or 1))]
-        return [1.0] * len(arrays_in(node.shape))
+        elif (work := self._work(node, siblings)) and work.writes:
+            return [share for _, share in work.writes] + [0] * (results - len(work.writes))
+        return [1.0] * results
 
     def _shares_inside(self, node: Node, body: Computation) -> list[float]:
         if node.opcode in ("tuple", "bitcast"):
             return [s for name in node.operands for s in self._shares_inside(body[name], body)]
+        if node.opcode == "get-tuple-element":
+            return self._shares_inside(body[node.operands[0]], body)[node.attributes["index"] :][:1]
+        if node.opcode in _UPDATES_IN_PLACE and not _updates_an_operand(node, body):
+            return [1.0] * len(arrays_in(node.shape))
         return self.written_shares(node, body)
 
 
-def value_number(node: Node, operand_numbers: list[int]) -> int:
-    """Equal for two instructions that must give the same values."""
+def _updates_an_operand(update: Node, body: Computation) -> bool:
+    """An update of an array that its own fusion computes is not in place: all of it is written."""
+    target = body[update.operands[0]]
+    for _ in body:  # no further, should they go in a circle
+        if target.opcode not in _UPDATES_IN_PLACE and target.opcode not in _SAME_BUFFER:
+            break
+        target = body[target.operands[0]]
+    return target.opcode == "parameter"
+
+
+def value_number(node: Node, operand_numbers: list[int], *, is_known: bool = False) -> int:
+    """Equal for two instructions that must give the same values.
+
+    `is_known` says that the cost library knows it, so that a custom call has no hidden state.
+    """
     if node.opcode in _KEEPS_VALUE:
         return operand_numbers[0]
     is_opaque = not node.operands and "constant" not in node.attributes
-    if is_opaque or node.opcode.startswith(("rng", "custom-call", "fusion", "iota")):
+    # What a Pallas kernel does is in its body, which is not kept here.
+    is_library_call = is_known and node.attributes.get("custom_call_target", "").startswith("__cu")
+    is_unique = node.opcode.startswith(("rng", "custom-call", "fusion", "iota"))
+    if is_opaque or (is_unique and not is_library_call):
         return hash(node.name)
     # Two reductions of one operand differ only in the computation that they call.
-    calls = tuple(node.calls)
-    return hash((node.opcode, node.array.label, repr(node.attributes), calls, *operand_numbers))
+    settings = repr(node.attributes), node.backend_config, *node.calls
+    return hash((node.opcode, node.array.label, *settings, *operand_numbers))

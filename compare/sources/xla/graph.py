@@ -23,6 +23,8 @@ class Node:
     trip_count: int | None = None
     scope: str | None = None
     source_line: str | None = None
+    backend_config: str | None = None
+    """Only of a custom call."""
 
     @property
     def array(self) -> Array:
@@ -43,7 +45,9 @@ def root_of(computation: Computation) -> Node:
 
 def load_computations(store: Store, run_id: str, module_id: int) -> dict[str, Computation]:
     rows = store.rows(
-        """SELECT * EXCLUDE (backend_config) FROM _stored.hlo_instructions
+        """SELECT * REPLACE (if(starts_with(opcode, 'custom-call'), backend_config, NULL)
+               AS backend_config)
+           FROM _stored.hlo_instructions
            WHERE run_id = ? AND module_id = ? ORDER BY computation, position""",
         run_id,
         module_id,
@@ -58,7 +62,7 @@ def load_computations(store: Store, run_id: str, module_id: int) -> dict[str, Co
             row["called_computations"],
             json.loads(row["attributes"]),
             *(row[key] for key in ("is_root", "estimated_cycles", "trip_count")),
-            *(row[key] for key in ("scope", "source_line")),
+            *(row[key] for key in ("scope", "source_line", "backend_config")),
         )
     quoted = [row for row in rows if row["operand_shapes"] is not None]
     for row in quoted:

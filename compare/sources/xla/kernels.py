@@ -2,14 +2,21 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 from ....basics.shapes import HBM, Array
-from ....model.costs import Dot, matmul_flops
+from ....basics.units import format_quantity
+from ....model.costs import Dot
+from ....model.costs.formulas import matmul
 from ....store import Row
+from ....texts import text
 from ..program import Kernel, Loop, Op, Operand, OpKind, Window
+from ..scopes import stem_of
 
 _PIPELINE_STAGES = 2
 """The grid loop runs this many extra turns, to fill and drain its pipeline."""
+_SAME_WITHIN, _WORTH_SAYING = 0.05, 1.5
+"""Of a kernel's declared FLOPs, over those that were counted."""
 
 
 def add_kernel_work(op: Op, row: Row, inputs: list[Operand], outputs: list[Operand]) -> None:
@@ -21,13 +28,8 @@ def add_kernel_work(op: Op, row: Row, inputs: list[Operand], outputs: list[Opera
     ]
     mean_trips = row["vector_flops"] / steps / (row["written_vector_flops"] or math.inf)
     op.kernel = Kernel(row["grid"], max(mean_trips, 1), row["generated"])
-    op.exact = row["exact"]
-    op.vpu_flops = row["vector_flops"] * op.runs
-    for matmul in row["matmuls"]:
-        batch, m, n, k = (matmul[key] for key in ("batch", "m", "n", "k"))
-        flops = matmul_flops(batch, m, n, k) * matmul["count"] * op.runs
-        dtypes = matmul["lhs_dtype"], matmul["rhs_dtype"]
-        op.dots.append(Dot(flops, batch, m, n, k, dtypes, matmul["precision"]))
+    if row["exact"] or op.family is None:
+        _take_arithmetic(op, row)
     # Scalars that are prefetched come first among the operands, and have no window.
     operands = [(*operand, False) for operand in inputs] + [(*out, True) for out in outputs]
     described = list(zip(windows, row["windows"], strict=True))
@@ -45,6 +47,54 @@ def add_kernel_work(op: Op, row: Row, inputs: list[Operand], outputs: list[Opera
             if stated[key] and array.logical_bytes:
                 passes = stated[key] / array.logical_bytes
                 op.add_access(buffer, array, passes * op.runs, is_write=is_written)
+
+
+def _take_arithmetic(op: Op, row: Row) -> None:
+    """The body's own count replaces what the cost library gave for the kernel's name."""
+    dots: list[Dot] = []
+    for stated in row["matmuls"]:
+        sizes = (stated[key] for key in ("batch", "m", "n", "k"))
+        dots.append(matmul(*sizes, (stated["lhs_dtype"], stated["rhs_dtype"]), stated["precision"]))
+        dots[-1].flops *= stated["count"] * op.runs
+    _narrow_mask(op, sum(dot.flops for dot in dots) / (op.mxu_flops or 1))
+    op.dots, op.vpu_flops = dots, row["vector_flops"] * op.runs
+    op.exact, op.least_share = row["exact"], 1
+
+
+def _narrow_mask(op: Op, share: float) -> None:
+    if op.attention and 0 < share < 1:
+        op.attention = replace(op.attention, visible_share=op.attention.visible_share * share)
+
+
+def check_declared_flops(op: Op, declared: float) -> list[str]:
+    """Holds the author's figure against the body's or the library's. Returns what must be said.
+
+    A count that is exact stands. One that depends on data gives way to the author's.
+    """
+    if not op.mxu_flops:
+        return []
+    counted = op.mxu_flops / op.runs
+    with_vector = counted + op.vpu_flops / op.runs  # authors may or may not include this
+    ratio = declared / min(max(declared, counted), with_vector)
+    if abs(ratio - 1) < _SAME_WITHIN:
+        return []
+    is_range = op.least_share < 1
+    if op.exact:
+        note = "costs.declared-differs" if op.kernel else None
+    elif is_range and ratio > 1:
+        note = "costs.declared-impossible"
+    else:
+        note = None if is_range else "costs.declared-used"
+        for dot in op.dots:
+            dot.flops *= declared / counted
+        op.vpu_flops *= declared / counted
+        op.least_share = 1
+        _narrow_mask(op, declared / counted)
+    if note is None or 1 / _WORTH_SAYING < ratio < _WORTH_SAYING:
+        return []
+    figures = {"declared": declared, "counted": counted}
+    shown = {name: format_quantity(flops, "flops") for name, flops in figures.items()}
+    return [text(note, op=stem_of(op.name), **shown)]
 
 
 def add_stated_work(op: Op, flops: float | None, bytes_accessed: float | None) -> None:

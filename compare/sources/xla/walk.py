@@ -5,17 +5,19 @@ from dataclasses import dataclass, field
 
 from ....basics.errors import InputError, LimitError
 from ....basics.shapes import HBM, HOST, Array, Shape, arrays_in
+from ....model.costs import Family
 from ....store import Row, Store
 from ..program import Buffer, Op, OpKind, Program
-from .classify import Classifier, classify_unseen_fusion
+from ..scopes import phase_of
+from .classify import Classifier, classify_unseen_fusion, collective_of
 from .fusion import COLLECTIVES, Contents, Inspector, value_number
 from .graph import Computation, Node, load_computations, root_of, trip_count
-from .kernels import add_kernel_work, add_schedule, add_stated_work
+from .kernels import add_kernel_work, add_schedule, add_stated_work, check_declared_flops
 
 _PASS_THROUGH = {"bitcast", "opt-barrier", "add-dependency", "domain"}
 CONTAINERS = ("while", "call", "conditional")
 _FREE_CUSTOM_CALLS = {"AllocateBuffer", "PrepareAsyncCallStart", "PrepareAsyncCallDone"}
-_PASS_THROUGH_CALLS = {"ConcatBitcast", "AssumeGatherIndicesInBound", "Pin", "Unpin"}
+_PASS_THROUGH_CALLS = {"ConcatBitcast", "AssumeGatherIndicesInBound", "Pin", "Unpin", "Noop"}
 _MAX_RUNS = 10**12
 _HLO_SOURCES = """
     SELECT path FROM _stored.sources
@@ -89,6 +91,8 @@ def load_program(store: Store, run_id: str, module: Row, measured_ops: dict[str,
             if op.kind is OpKind.MOVEMENT and source.array.elements == result.array.elements:
                 result.name = source.name
         add_schedule(op, schedules.get(op.name, []))
+        op.phase = phase_of(op.scope)
+    program.warnings = list(dict.fromkeys(program.warnings))
     return program
 
 
@@ -239,20 +243,26 @@ class _Walker:
         )
         self._classifier.describe(op, contents, node)
         self._use(op, places)
-        kernel = self._kernels.get(node.name, {})
-        if kernel.get("grid") is not None:
+        kernel, stated = self._kernels.get(node.name, {}), self._measured.get(node.name, {})
+        declared = kernel.get("declared_flops") or (None if kernel else stated.get("flops"))
+        # A body whose loops depend on data does not show how much of a cache or table it reads.
+        reads_by_data = any(work.reads for work in contents.works) and not kernel.get("exact")
+        if kernel.get("grid") is not None and not reads_by_data:
             operands = [[(p.buffer, p.array) for p in side] for side in (places, _leaves(result))]
             add_kernel_work(op, kernel, *operands)
-            return result
-        shares = self._inspector.read_shares(node, nodes)
-        self._move(op, places, shares if len(shares) == len(places) else None, is_write=False)
-        self._move(op, _leaves(result), self._inspector.written_shares(node, nodes), is_write=True)
-        if op.kind is OpKind.KERNEL or (node.opcode == "fusion" and not self._program.is_whole):
-            stated = self._measured.get(node.name, {})
-            if node.opcode == "fusion":
-                classify_unseen_fusion(op, stated)
-            flops = kernel.get("declared_flops") or (None if kernel else stated.get("flops"))
-            add_stated_work(op, flops, kernel.get("declared_bytes") or stated.get("bytes_accessed"))
+        else:
+            shares = self._inspector.read_shares(node, nodes)
+            self._move(op, places, shares if len(shares) == len(places) else None, is_write=False)
+            written = self._inspector.written_shares(node, nodes)
+            self._move(op, _leaves(result), written, is_write=True)
+        is_unseen = node.opcode == "fusion" and not self._program.is_whole
+        if is_unseen:
+            classify_unseen_fusion(op, stated)
+        if is_unseen or op.is_opaque:
+            accessed_bytes = kernel.get("declared_bytes") or stated.get("bytes_accessed")
+            add_stated_work(op, declared, accessed_bytes)
+        elif declared and op.operator == "tpu_custom_call":
+            self._program.warnings += check_declared_flops(op, declared)
         return result
 
     def _use(self, op: Op, places: list[_Place]) -> None:
@@ -276,6 +286,8 @@ class _Walker:
     def _asynchronous(self, op: Op, node: Node, nodes: Computation, places: list[_Place]) -> _Tree:
         is_collective = node.opcode.startswith(COLLECTIVES)
         op.kind = OpKind.COLLECTIVE if is_collective else OpKind.TRANSFER
+        op.family = Family.COLLECTIVE if is_collective else Family.COPY
+        op.collective = collective_of(node.opcode)
         flight = self._in_flight.get(node.operands[0]) if node.operands else None
         if node.opcode.endswith("-start"):
             contents = Contents()
@@ -301,9 +313,11 @@ class _Walker:
         self._move(op, flight.operands, shares, is_write=False)
         self._move(op, _leaves(result), None, is_write=True)
         if flight.contents.opcodes or flight.contents.collectives:  # such as a SparseCore's work
+            op.family = None
             self._classifier.describe(op, flight.contents, node)
         if op.kind is OpKind.COLLECTIVE:
-            flight.start.kind = op.kind
+            start = flight.start
+            start.kind, start.family, start.collective = op.kind, op.family, op.collective
         return result
 
     def _copied(self, op: Op, source: _Place, target: Array) -> _Place:
