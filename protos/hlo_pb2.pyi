@@ -191,7 +191,7 @@ class Literal(_message.Message):
     F32S_FIELD_NUMBER: _ClassVar[int]
     F16S_FIELD_NUMBER: _ClassVar[int]
     BF16S_FIELD_NUMBER: _ClassVar[int]
-    preds: bytes
+    preds: _containers.RepeatedScalarFieldContainer[bool]
     s32s: _containers.RepeatedScalarFieldContainer[int]
     s64s: _containers.RepeatedScalarFieldContainer[int]
     u32s: _containers.RepeatedScalarFieldContainer[int]
@@ -199,7 +199,7 @@ class Literal(_message.Message):
     f32s: _containers.RepeatedScalarFieldContainer[float]
     f16s: bytes
     bf16s: bytes
-    def __init__(self, preds: _Optional[bytes] = ..., s32s: _Optional[_Iterable[int]] = ..., s64s: _Optional[_Iterable[int]] = ..., u32s: _Optional[_Iterable[int]] = ..., u64s: _Optional[_Iterable[int]] = ..., f32s: _Optional[_Iterable[float]] = ..., f16s: _Optional[bytes] = ..., bf16s: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, preds: _Optional[_Iterable[bool]] = ..., s32s: _Optional[_Iterable[int]] = ..., s64s: _Optional[_Iterable[int]] = ..., u32s: _Optional[_Iterable[int]] = ..., u64s: _Optional[_Iterable[int]] = ..., f32s: _Optional[_Iterable[float]] = ..., f16s: _Optional[bytes] = ..., bf16s: _Optional[bytes] = ...) -> None: ...
 
 class OpMetadata(_message.Message):
     __slots__ = ("op_name", "source_file", "source_line", "stack_frame_id")

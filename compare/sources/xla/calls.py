@@ -18,6 +18,8 @@ _FFI_ATTRIBUTE = re.compile(r'\b(\w{1,64}) = (-?\d{1,19}(?![\d.])|true|false|"[\
 def work_in(node: Node, operands: Sequence[Array]) -> Work | None:
     """The workspace that a library takes as its last result is left out."""
     outputs, attributes = arrays_in(node.shape), node.attributes
+    if node.opcode.endswith("-start") and isinstance(node.shape, tuple):
+        outputs = arrays_in(node.shape[1:2])  # between its operands and its context
     names = [node.opcode.removesuffix("-start")]
     if target := attributes.get("custom_call_target"):
         attributes = _settings(node.backend_config or "") | attributes

@@ -64,13 +64,12 @@ class Classifier:
         op.extra_vpu_slots = contents.extra_vpu_slots * op.runs
         for dot in op.dots:
             dot.flops *= op.runs
-        op.operator = next(iter(contents.targets), None)
-        is_pallas = any(target.startswith(PALLAS_TARGETS) for target in contents.targets)
+        op.operator = node.attributes.get("custom_call_target", contents.library_call)
         if contents.works:
             main = max(contents.works, key=lambda work: sum(dot.flops for dot in work.dots))
             op.family, op.attention, op.least_share = main.family, main.attention, main.least_share
             op.exact = main.least_share == 1
-        if is_pallas or op.attention:
+        if (op.operator or "").startswith(PALLAS_TARGETS) or op.attention:
             op.kind = OpKind.KERNEL
         elif op.dots:
             op.kind = OpKind.MATMUL
@@ -78,7 +77,7 @@ class Classifier:
             op.kind, op.family = OpKind.COLLECTIVE, Family.COLLECTIVE
             op.collective = collective_of(contents.collectives[0][0].opcode)
             self._add_link_bytes(op, contents)
-        elif node.opcode == "custom-call" and contents.has_unknown_call:
+        elif node.opcode == "custom-call" and not contents.works:
             op.kind = OpKind.KERNEL
         else:
             op.family = op.family or _family_of(op.opcodes)

@@ -36,8 +36,8 @@ class Contents:
     dots: list[Dot] = field(default_factory=list[Dot])
     works: list[Work] = field(default_factory=list[Work])
     """Of the instructions that the cost library knows."""
-    targets: list[str] = field(default_factory=list[str])
-    has_unknown_call: bool = False
+    library_call: str | None = None
+    """The target of a custom call among those."""
     vpu_flops: float = 0
     extra_vpu_slots: int = 0
     opcodes: set[str] = field(default_factory=set[str])
@@ -94,9 +94,9 @@ class Inspector:
         if opcode in COLLECTIVES:
             into.collectives.append((node, operands))
         if opcode == "custom-call":
-            into.targets.append(node.attributes.get("custom_call_target", opcode))
-            into.opcodes.add(into.targets[-1])
-            into.has_unknown_call |= work is None
+            target = node.attributes.get("custom_call_target", opcode)
+            into.opcodes.add(target)
+            into.library_call = target if work else into.library_call
         elif opcode not in STRUCTURE and elements > 1:
             into.opcodes.add(opcode)
         if work:
