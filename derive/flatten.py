@@ -12,6 +12,7 @@ from ..basics.shapes import Array, Shape, arrays_in, parse_shape
 from ..compare.sources.xla.graph import Computation, Node, root_of, trip_count
 from ..ingest.hlo.module import Module
 from ..texts import text
+from .constants import Constant
 from .terms import PRODUCTS, Term, Value, View, paired_views, viewed, views_in, whole
 
 MAX_TERMS = 500_000
@@ -29,8 +30,10 @@ _ANNOTATION = re.compile(r"Sharding|SPMD|sdy\.|MoveTo|annotate_|LayoutConstraint
 class Flattener:
     def __init__(self, module: Module, label: str) -> None:
         self._label, self.terms, self.warnings = label, list[Term](), list[str]()
+        self.results: list[View] = []
         self._visits = 0
         self._computations: dict[str, Computation] = defaultdict(dict)
+        self._constants: dict[int, Constant] = {}
         for i in module.instructions:
             node = Node(
                 i.name,
@@ -43,6 +46,8 @@ class Flattener:
                 scope=i.scope,
             )
             self._computations[i.computation][i.name] = node
+            if i.opcode == "constant":
+                self._constants[id(node)] = Constant(node, [], i.literal)
         entry = self._computations[module.entry]
         parameters = {
             n.attributes["parameter_number"]: n for n in entry.values() if n.opcode == "parameter"
@@ -73,7 +78,7 @@ class Flattener:
     def _keep(self, view: View, node: Node, repeat: int, *, is_update: bool = False) -> None:
         """Marks a value as written to HBM. An input that is changed or moved must be copied."""
         term = view.term
-        is_transposed = view.order is not None and list(view.order) != sorted(view.order)
+        is_transposed = view.is_transposed
         is_moved = is_transposed or is_update
         if not term.operands and (is_moved or view.dtype != term.array.dtype):
             copy = replace(node, opcode="transpose" if is_transposed else "copy")
@@ -82,6 +87,7 @@ class Flattener:
         if term.operands:
             term.is_result, term.array = True, Array(view.dtype, term.array.dims)
             term.is_per_turn |= is_update
+            self.results.append(view)
 
     def _run(self, nodes: Computation, arguments: list[Value], scope: str, repeat: int) -> Value:
         self._visits += len(nodes)
@@ -104,8 +110,6 @@ class Flattener:
     ) -> Value:
         first, target = next(iter(operands), None), node.attributes.get("custom_call_target", "")
         called = [self._computations[name] for name in node.calls]
-        if not views_in(tuple(operands)):
-            return None
         if node.opcode == "tuple":
             return tuple(operands)
         if _ANNOTATION.search(target):
@@ -117,12 +121,18 @@ class Flattener:
             return first
         if node.opcode in ("call", "fusion"):
             return self._run(called[0], operands, scope, repeat)
+        if not views_in(tuple(operands)):
+            known = [value if isinstance(value, Constant) else None for value in operands]
+            is_array = isinstance(node.shape, Array)
+            return self._constants.get(id(node), Constant(node, known)) if is_array else None
         if node.opcode == "while":
             if (trips := trip_count(node, nodes, self._computations)) is None:
                 self.warnings.append(text("derive.unknown-trips", name=node.name))
             if trips == 0:
                 return first
-            return self._loop(node, called[0], first, scope, repeat * (trips or 1))
+            return self._loop(
+                node, called[0], _without_counters(first), scope, repeat * (trips or 1)
+            )
         if node.opcode == "conditional":
             self.warnings.append(text("derive.branch", name=node.name))
             at = max(range(len(called)), key=lambda at: len(called[at]))
@@ -134,9 +144,10 @@ class Flattener:
             )
         if isinstance(first, View) and (view := viewed(node, first, nodes[node.operands[0]].array)):
             return view
-        if node.opcode == "dynamic-update-slice":
+        is_input = isinstance(first, View) and not first.term.operands
+        if node.opcode == "dynamic-update-slice" or (node.opcode == "scatter" and is_input):
             # Only the update is written. Whatever reads the whole array finds it in HBM.
-            for view in views_in(operands[1]):
+            for view in views_in(operands[-1 if node.opcode == "scatter" else 1]):
                 self._keep(view, node, repeat, is_update=True)
             name = first.term.name if isinstance(first, View) and not first.term.is_stand_in else ""
             return self._inputs(replace(node, name=name or "stacked"), node.shape)
@@ -169,8 +180,10 @@ class Flattener:
         """The state, with a stand-in for each constant that the loop's body changes."""
         if isinstance(state, tuple) and isinstance(result, tuple) and not isinstance(shape, Array):
             return tuple(map(partial(self._widened, node), shape, state, result))
-        if state or not isinstance(result, View):
+        if isinstance(state, View | tuple) or result is state:
             return state
+        if not isinstance(result, View):
+            return None
         term = Term(node, Array(result.dtype, ()), [], position=-1, name="carry")
         return View(term, (1,) * len(result.dims), result.dtype)
 
@@ -185,7 +198,7 @@ class Flattener:
                 else self._inputs(constant, array)
                 for value, array in zip(operands, stated, strict=True)
             ]
-        if node.opcode in ("dynamic-slice", "gather") and operands[0]:
+        if node.opcode in ("dynamic-slice", "gather") and isinstance(operands[0], View):
             operands = operands[:1]  # the indices are a small part
         results = [
             array for array in arrays_in(node.shape) if array.dtype in BITS and array.elements
@@ -195,5 +208,12 @@ class Flattener:
         # An asynchronous start returns its operand first. A sort's other results ride on its first.
         array = results[-1 if node.opcode == "all-gather-start" else 0]
         term = self._term(node, array, views_in(tuple(operands)), scope, repeat)
-        term.stated = stated
+        term.stated, term.values = stated, operands
         return whole(term)
+
+
+def _without_counters(state: Value) -> Value:
+    """Forgets the scalars that a loop starts with, which spares most loops a second pass."""
+    if isinstance(state, tuple):
+        return tuple(map(_without_counters, state))
+    return None if isinstance(state, Constant) and not state.node.array.dims else state

@@ -33,9 +33,9 @@ def derive(
         raise InputError(f"{source}: --args is for a function{hint}")
     if is_template:
         return from_template(str(source), variables, dtype, mask)
-    if variables or dtype or mask:
+    if variables or dtype:
         raise InputError(
-            "--set, --dtype and --mask are for a template; a function's shapes come from --args"
+            "--set and --dtype are for a template; a function's shapes come from --args"
         )
 
     from ..ingest.hlo.proto import parse_hlo_proto
@@ -51,7 +51,7 @@ def derive(
             module = parse_hlo_proto(proto)
     except LimitError as error:
         raise InputError(f"{label}: {error}") from None
-    derived = steps_of(module, label)
+    derived = steps_of(module, label, mask)
     derived.warnings += parse_steps(derived.document, label).warnings
     return derived
 

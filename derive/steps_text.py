@@ -12,6 +12,8 @@ class DerivedSteps:
     document: list[Entry] | Entry
     """What `model` and `analyze` take as their steps."""
     warnings: list[str] = field(default_factory=list[str])
+    notes: list[str] = field(default_factory=list[str])
+    """What was assumed, where nothing is amiss."""
 
     def text(self) -> str:
         if isinstance(self.document, list):

@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
+from operator import mul
 
 from ..basics.dtypes import BITS
 from ..basics.shapes import Array
 from ..compare.sources.xla.graph import Node
+from .constants import Constant
 
 PRODUCTS = ("dot", "ragged-dot", "convolution")
 _LEAST_ARITHMETIC_BITS = 16
@@ -27,7 +30,10 @@ class Term:
     """Another part of a stacked array in each turn of its loop."""
     stated: list[Array] = field(default_factory=list[Array])
     """The operands as the instruction has them, constants among them."""
-
+    values: list["Value"] = field(default_factory=list["Value"])
+    """The value of each of those."""
+    result_order: list[int] | None = None
+    """For each dimension of a matmul that is stored transposed, the instruction's."""
     replaces: list[tuple["Term", range]] = field(default_factory=list[tuple["Term", range]])
     """The carry that it becomes in a loop's next turn, and the positions of that loop's body."""
 
@@ -48,22 +54,47 @@ class View:
     term: Term
     dims: tuple[int, ...]
     dtype: str
-    order: tuple[int, ...] | None = None
-    """For each dimension, the term's. None after a reshape."""
+    strides: tuple[int, ...] | None = None
+    """How many of the term's elements apart each dimension's are. None where that is lost."""
+
+    @property
+    def stored_order(self) -> list[int]:
+        """Its dimensions, from the outermost in the term. Those of size 1 keep their places."""
+        strides = self.strides or strides_of(self.dims)
+        long = [at for at, size in enumerate(self.dims) if size > 1]
+        outermost = iter(sorted(long, key=lambda at: -strides[at]))
+        return [next(outermost) if size > 1 else at for at, size in enumerate(self.dims)]
+
+    @property
+    def is_transposed(self) -> bool:
+        return self.stored_order != sorted(self.stored_order)
+
+    def source_axis(self, axis: int) -> int | None:
+        """The dimension of the term that this one is, if it is a whole one."""
+        dims = self.term.array.dims
+        if self.strides is None or axis >= len(self.dims):
+            return None
+        places = list(zip(dims, strides_of(dims), strict=True))
+        own = self.dims[axis], self.strides[axis]
+        return places.index(own) if own in places else None
 
 
-Value = View | None | tuple["Value", ...]
-"""None is a constant: it depends on no input, so it costs nothing."""
+Value = View | Constant | None | tuple["Value", ...]
+"""A constant depends on no input, so it costs nothing. None is one whose values are not known."""
+
+
+def strides_of(dims: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(dims[at + 1 :]) for at in range(len(dims)))
 
 
 def whole(term: Term) -> View:
-    return View(term, term.array.dims, term.array.dtype, tuple(range(len(term.array.dims))))
+    return View(term, term.array.dims, term.array.dtype, strides_of(term.array.dims))
 
 
 def views_in(value: Value) -> list[View]:
     if isinstance(value, tuple):
         return [view for item in value for view in views_in(item)]
-    return [value] if value else []
+    return [value] if isinstance(value, View) else []
 
 
 def paired_views(one: Value, other: Value) -> list[tuple[View, View]]:
@@ -82,17 +113,56 @@ def viewed(node: Node, view: View, operand: Array) -> View | None:
             or node.array.dtype == "pred"
         ):
             return replace(view, dtype=node.array.dtype)
-        case "reshape" | "bitcast" | "reduce" if (
-            math.prod(dims) == operand.elements == math.prod(view.dims)
-        ):
+        case "bitcast" if operand.elements == math.prod(view.dims):
+            # Its layouts may hide a transposition.
             return view if dims == view.dims else View(view.term, dims, view.dtype)
+        case "reshape" | "reduce" if is_aligned and math.prod(dims) == operand.elements:
+            return _reshaped(view, operand.dims, dims)
         case "transpose" if is_aligned:
-            order = view.order and tuple(view.order[at] for at in places)
-            return View(view.term, tuple(view.dims[at] for at in places), view.dtype, order)
+            strides = view.strides and tuple(view.strides[at] for at in places)
+            return View(view.term, tuple(view.dims[at] for at in places), view.dtype, strides)
         case "broadcast" if is_aligned:
-            sizes = dict(zip(places, view.dims, strict=True))
-            return View(view.term, tuple(sizes.get(at, 1) for at in range(len(dims))), view.dtype)
+            sources = [places.index(at) if at in places else None for at in range(len(dims))]
+            sizes = tuple(1 if at is None else view.dims[at] for at in sources)
+            known = view.strides
+            strides = known and tuple(0 if at is None else known[at] for at in sources)
+            return View(view.term, sizes, view.dtype, strides or None)
         case "reshape" | "bitcast" | "transpose" | "broadcast":
             return View(view.term, view.dims, view.dtype)
         case _:
             return None
+
+
+def _reshaped(view: View, before: tuple[int, ...], after: tuple[int, ...]) -> View:
+    """`before` has the full size of each broadcast dimension. Heads that repeat stay as few."""
+    sizes, strides, is_known = [1] * len(after), [0] * len(after), view.strides is not None
+    for sources, targets in _same_stretches(before, after):
+        held = [at for at in sources if view.dims[at] > 1]
+        elements = math.prod(view.dims[at] for at in held)
+        if not held:
+            continue
+        if elements == math.prod(before[at] for at in sources):
+            new = tuple(after[at] for at in targets)
+        elif len(targets) == 1:
+            new = (elements,)
+        else:
+            return View(view.term, view.dims, view.dtype)
+        old = view.strides or strides_of(view.dims)
+        is_known &= all(old[a] == old[b] * view.dims[b] for a, b in pairwise(held))
+        for at, size, stride in zip(targets, new, strides_of(new), strict=True):
+            sizes[at], strides[at] = size, stride * old[held[-1]]
+    return View(view.term, tuple(sizes), view.dtype, tuple(strides) if is_known else None)
+
+
+def _same_stretches(
+    before: tuple[int, ...], after: tuple[int, ...]
+) -> list[tuple[list[int], list[int]]]:
+    """The dimensions on each side of a reshape that hold the same elements, but those of size 1."""
+    ends = [list(accumulate(dims, mul)) for dims in (before, after)]
+    cuts = sorted({1, *ends[0]} & {1, *ends[1]})
+
+    def within(side: int, start: int, end: int) -> list[int]:
+        dims = (before, after)[side]
+        return [at for at, size in enumerate(dims) if size > 1 and start < ends[side][at] <= end]
+
+    return [(within(0, *stretch), within(1, *stretch)) for stretch in pairwise(cuts)]

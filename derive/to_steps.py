@@ -3,7 +3,7 @@
 import math
 import re
 import string
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from ..basics.errors import InputError
@@ -11,8 +11,10 @@ from ..compare.sources.xla.calls import dot_of
 from ..ingest.hlo.module import Module
 from ..model.op_types import COLLECTIVES, NORMALIZATIONS, is_movement
 from ..texts import first_few, text
+from .attention import FoundAttention, find_attention, side_by_side
 from .flatten import Flattener
 from .grouping import PARTS, Group, Grouping
+from .layouts import store_as_read
 from .steps_text import DerivedSteps, Entry
 from .terms import PRODUCTS, Term, View
 
@@ -25,10 +27,11 @@ _JAX_SCOPE = re.compile(
 _COMMON = {"add", "subtract", "multiply", "divide", "negate", "compare", "convert"}
 
 
-def steps_of(module: Module, label: str) -> DerivedSteps:
+def steps_of(module: Module, label: str, mask: str | None = None) -> DerivedSteps:
+    """`mask` is for each attention whose own mask is not a constant."""
     try:
         flat = Flattener(module, label)
-        writer = _Writer(Grouping(flat.terms), module.devices or 1)
+        writer = _Writer(Grouping(flat.terms), flat.results, module.devices or 1)
         steps = writer.steps()
     except (LookupError, ValueError, RecursionError):
         raise InputError(
@@ -41,12 +44,31 @@ def steps_of(module: Module, label: str) -> DerivedSteps:
         warnings.insert(0, text("derive.optimized"))
     if writer.guessed:
         warnings.append(text("derive.guessed", names=first_few(writer.guessed, 5)))
-    return DerivedSteps(steps, warnings)
+    if mask and not writer.attention:
+        raise InputError(f"--mask is for attention, and {label} has none")
+    fused: list[str] = []
+    unread: list[str] = []
+    for found, its_steps in writer.attention:
+        scores = its_steps[0]
+        if mask:
+            scores.setdefault("mask", mask)
+        if found.mask.is_hidden and "mask" not in scores:
+            unread.append(scores["name"])
+        if found.is_private:
+            fused.append(f"{scores['name']} → {its_steps[-1]['name']}")
+    if unread:
+        warnings.append(text("derive.unread-mask", names=first_few(unread, 5)))
+    notes = [text("derive.flash-attention", names=first_few(fused, 3))] if fused else []
+    return DerivedSteps(steps, warnings, notes)
 
 
 class _Writer:
-    def __init__(self, grouping: Grouping, devices: int) -> None:
+    def __init__(self, grouping: Grouping, results: list[View], devices: int) -> None:
         self._grouping, self._devices = grouping, devices
+        self._returned: dict[Term, list[View]] = defaultdict(list)
+        for view in results:
+            self._returned[view.term].append(view)
+        self.attention: list[tuple[FoundAttention, list[Entry]]] = []
         self._names: dict[Term, str] = {}
         self._taken: set[str] = set()
         self._uses: Counter[str] = Counter()
@@ -74,22 +96,32 @@ class _Writer:
 
     def steps(self) -> list[Entry]:
         groups = self._grouping.in_order()
+        attentions = list(find_attention(self._grouping, groups))
+        groups = side_by_side(groups, attentions)
+        in_attention = {group for found in attentions for group in found.groups}
+        for group in groups:
+            if group.kind == "dot" and group not in in_attention:
+                store_as_read(group.last, self._grouping, self._returned[group.last])
         sharing = Counter(_scope_of(group.last) for group in groups)
-        steps: list[Entry] = []
+        steps: dict[Group, Entry] = {}
         kernel: list[Group] = []
         for group in groups:
             scope, kind = _scope_of(group.last), _kind_name(group)
             is_whole_scope = scope and sharing[scope] == 1
-            step = self._step(
+            step = steps[group] = self._step(
                 group, self._unique(scope if is_whole_scope else f"{scope}_{kind}".lstrip("_"))
             )
-            if kernel and self._fuses(kernel, group):
+            # An attention kernel takes in nothing that follows it.
+            is_alike = kernel and (kernel[-1] in in_attention) == (group in in_attention)
+            if is_alike and self._fuses(kernel, group):
                 step["fusable_with_prev"] = True
             else:
                 kernel.clear()
             kernel.append(group)
-            steps.append(step)
-        return steps
+        for found in attentions:
+            self.attention.append((found, [steps[group] for group in found.groups]))
+            found.rewrite(self.attention[-1][1], self._names)
+        return list(steps.values())
 
     def _fuses(self, kernel: list[Group], group: Group) -> bool:
         """A vector step joins a kernel whose result it takes, or its like on the same array."""
@@ -163,6 +195,8 @@ class _Writer:
             return {"devices": last.node.attributes.get("group_size") or self._devices}
         if is_movement(op_type) or last.opcode in PARTS:
             return {}
+        if op_type == "scatter":
+            return {"flops_formula": "N", "flops_vars": {"N": last.stated[-1].elements}}
         self.guessed.append(name)
         return {
             "flops_formula": "N",
@@ -177,14 +211,20 @@ def _product(term: Term, shapes: list[tuple[int, ...]]) -> tuple[list[View], Ent
         # The three arrays hold each of m, n and k twice, and the groups once.
         sizes = [array.elements for array in (*term.stated[:2], term.array)]
         products = math.isqrt(math.prod(sizes) // term.stated[2].elements)
-        return views, {"op_type": "einsum", "flops_formula": str(2 * products)}
+        return views, {"op_type": "grouped_matmul", "flops_formula": str(2 * products)}
     dot = dot_of(term.node, *term.stated[:2])
     keys: Entry = {"op_type": "matmul"}
     if dot.precision != "default":
         keys["precision"] = dot.precision
     if term.opcode == "dot" and [v.dims for v in views] == [a.dims for a in term.stated[:2]]:
-        equation = _einsum(views, attributes)
-        stored = [replace(v, dims=v.term.array.dims) if v.order else v for v in views]
+        terms, result = _einsum(views, attributes)
+        stored = [replace(v, dims=tuple(v.dims[at] for at in v.stored_order)) for v in views]
+        if term.result_order:
+            result = "".join(result[at] for at in term.result_order)
+            if result[-1] not in terms[1]:  # the right operand gives the columns
+                stored.reverse()
+                terms.reverse()
+        equation = f"{','.join(terms)}->{result}"
         return stored, keys | ({} if _PLAIN_MATMUL.fullmatch(equation) else {"einsum": equation})
     batch = (dot.batch,) * (dot.batch > 1)
     left, right, out = (
@@ -200,7 +240,7 @@ def _product(term: Term, shapes: list[tuple[int, ...]]) -> tuple[list[View], Ent
     return views, keys | {"op_type": op_type, "flops_formula": str(round(dot.flops))}
 
 
-def _einsum(views: list[View], attributes: Entry) -> str:
+def _einsum(views: list[View], attributes: Entry) -> tuple[list[str], str]:
     """Over the operands as they are stored, so that a transposed one needs no step."""
     unused = list(string.ascii_letters)
 
@@ -222,9 +262,8 @@ def _einsum(views: list[View], attributes: Entry) -> str:
         for at in (at for at in range(len(view.dims)) if at not in its):
             its[at] = letter(role)
             result.append(its[at])
-        order = view.order or range(len(view.dims))
-        terms.append("".join(its[at] for at in sorted(its, key=order.__getitem__)))
-    return f"{','.join(terms)}->{''.join(result)}"
+        terms.append("".join(its[at] for at in view.stored_order))
+    return terms, "".join(result)
 
 
 def _scope_of(term: Term) -> str:

@@ -54,7 +54,8 @@ def _counted(step: Step, place: str, shared: dict[str, float]) -> tuple[int, lis
     if not 0 <= value <= MAX_FLOPS:
         raise InputError(f"{place}: flops_formula gives {value:.3g}, outside 0 to {MAX_FLOPS:.1e}")
     flops = round(value)
-    if step.op_type in CONVOLUTIONS or (step.op_type == "einsum" and not step.einsum):
+    is_unclear = step.op_type in GROUPED_MATMULS and not grouped_operand(step)
+    if step.op_type in CONVOLUTIONS or is_unclear or (step.op_type == "einsum" and not step.einsum):
         agrees = True  # padding, dilation and broadcast operands do not show in the shapes
     elif is_matrix_op(step.op_type):
         if step.op_type in MATMULS and len(step.inputs) >= 2 and not implied:

@@ -141,6 +141,8 @@ def steps_command(
         )
         for warning in derived.warnings:
             print_message("warning", warning)
+        for note in derived.notes:
+            print_message("note", note)
         content = derived.text()
     if output:
         output.write_text(content, encoding="utf-8")

@@ -4,37 +4,16 @@ import random
 from pathlib import Path
 
 import pytest
+from deriving import derived, jax, kinds_and_theory, lowered
 from samples import FIXTURES, ROOT, SHARED, needs_shared, shared
 from tpuperf_gap import api
-from tpuperf_gap.derive.to_steps import steps_of
-from tpuperf_gap.ingest.hlo.proto import parse_hlo_proto
 from tpuperf_gap.protos.hlo_pb2 import HloProto
 
-jax = pytest.importorskip("jax")
 REFERENCES = Path(__file__).parent / "references.py"
 spec = importlib.util.spec_from_file_location("references", REFERENCES)
 references = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(references)
 QKV = [(4096, 128)] * 3
-
-
-def lowered(function, *shapes, dtype="bfloat16"):
-    arguments = [s if hasattr(s, "dtype") else jax.ShapeDtypeStruct(s, dtype) for s in shapes]
-    return jax.jit(function).trace(*arguments).lower(lowering_platforms=("tpu",))
-
-
-def derived(function, *shapes, **options):
-    """In this process, which is quicker than the product's child."""
-    proto = (
-        lowered(function, *shapes, **options).compiler_ir("hlo").as_serialized_hlo_module_proto()
-    )
-    return steps_of(parse_hlo_proto(proto), "f")
-
-
-def kinds_and_theory(document):
-    report = api.model(document)
-    assert report.warnings == []
-    return [step.op_type for step in report.steps], report.theory
 
 
 @pytest.mark.parametrize("function", [references.attention, references.attention_by_hand])
@@ -51,7 +30,9 @@ def test_the_command_gives_the_standard_example(cli, tmp_path):
         cli("steps", f"{REFERENCES}:attention", "--args", *["bf16[4096,128]"] * 3, "-o", path)[0]
         == 0
     )
-    assert api.model(path).theory == api.model(SHARED / "attention.steps.json").theory
+    standard = json.loads((SHARED / "attention.steps.json").read_text())
+    standard[-1]["fusable_with_prev"] = True  # we declare flash attention
+    assert api.model(path).theory == api.model(standard).theory
     assert len(path.read_text().splitlines()) < 20
     assert [t["name"] for t in json.loads(path.read_text())[0]["inputs"]] == ["q", "k"]
 
