@@ -21,7 +21,7 @@ from .inputs import StepsLike, to_steps
 from .nightly import check, diff, history, ingest, prune
 from .profilers import capture
 from .queries import query, sql
-from .theory import derive_steps, evaluate, model, steps_schema
+from .theory import derive_steps, evaluate, model, steps_schema, sweep
 from .whole_profile import comm, compute, inspect, memory
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ __all__ = [
     "rules",
     "sql",
     "steps_schema",
+    "sweep",
 ]
 
 

@@ -13,6 +13,7 @@ from .inputs import StepsLike, to_steps
 if TYPE_CHECKING:
     from ..derive import DerivedSteps
     from ..results.evaluated import EvaluatedModel
+    from ..results.workload import Sweep
 
 _LEVELS = ("step", "micro")
 
@@ -53,6 +54,32 @@ def model(
     )
 
 
+def sweep(
+    steps: StepsLike,
+    *,
+    devices: Sequence[str | Path | Hardware] = (),
+    variables: Mapping[str, float | Sequence[float]] | None = None,
+) -> "Sweep":
+    """Times, throughput and memory for each device and each combination of the variables' values.
+
+    Args:
+        variables: For each of the file's `vars` that is to change, one value or several.
+    """
+    from ..model.sweep import sweep as sweep_steps
+
+    named = [devices] if isinstance(devices, str) else devices
+    values = {
+        name: [given] if isinstance(given, int | float) else list(given)
+        for name, given in (variables or {}).items()
+    }
+    return sweep_steps(
+        lambda point: to_steps(steps, point),
+        [load_hardware(device) for device in named or [DEFAULT_DEVICE]],
+        values,
+        device_assumed=not named,
+    )
+
+
 def evaluate(
     steps: StepsLike,
     measured: str | Path,
@@ -80,19 +107,36 @@ def derive_steps(
     variables: Mapping[str, float] | None = None,
     dtype: str | None = None,
     mask: str | None = None,
+    mesh: str | Mapping[str, int] | None = None,
+    phase: str | None = None,
+    remat: str | None = None,
+    weights: str | None = None,
+    kv_cache: str | None = None,
     time_limit_s: float = 600,
 ) -> "DerivedSteps":
     """Writes steps.json for you.
 
     Args:
-        source: A template's name; `"reference.py:fn"`, a JAX function or a lowered one; or a file
-            of StableHLO or HLO.
+        source: A template's name; `"reference.py:fn"`, a JAX function or a lowered one; a file
+            of StableHLO or HLO; or a Hugging Face config.json, its folder or its content.
         args: The function's arguments, as `compile_for_tpu` takes them.
-        variables, dtype: For a template.
+        variables, dtype: For a template or a config.
         mask: For an attention template: `"causal"`, `"window=1024"` or `"density=0.25"`.
+        mesh: The devices, as `"fsdp=8,tensor=2"`.
+        phase: For a config: `"train"`, `"prefill"` or `"decode"`.
+        remat: In training, `"full"` recomputes each layer, and `"none"` keeps its activations.
+        weights, kv_cache: Their dtypes in inference.
     """
     from ..derive import derive
+    from ..derive.config import ConfigOptions, read_config, steps_of_config
 
+    options = ConfigOptions(phase, remat, weights, kv_cache)
+    if config := read_config(source, is_expected=options != ConfigOptions()):
+        if args or mask:
+            raise InputError("--args and --mask are not for a config.json, which states the model")
+        return steps_of_config(*config, options, mesh, variables or {}, dtype)
+    if mesh:
+        raise InputError("--mesh is for a config.json")
     return derive(source, args, variables or {}, dtype, time_limit_s, mask=mask)
 
 

@@ -53,6 +53,25 @@ def named_numbers(flag: str, settings: list[str] | None, name: str = "NAME") -> 
     return numbers
 
 
+def named_number_lists(flag: str, settings: list[str] | None) -> dict[str, list[float]]:
+    """From `NAME=1,8,64`."""
+    lists: dict[str, list[float]] = {}
+    for setting in settings or ():
+        key, _, values = setting.partition("=")
+        try:
+            lists[key.strip()] = [float(value) for value in values.split(",")]
+        except ValueError:
+            raise InputError(f"{flag} {setting}: expected NAME=NUMBER, or NAME=1,8,64") from None
+    return lists
+
+
+def listed_devices(spelling: str | None) -> list[str]:
+    """From `v6e,v7x`. A hardware file may have a comma in its name."""
+    if spelling and Path(spelling).is_file():
+        return [spelling]
+    return [name.strip() for name in spelling.split(",")] if spelling else []
+
+
 def thresholds_of(settings: list[str] | None) -> dict[str, float]:
     return named_numbers("--threshold", settings, "RULE.NAME")
 

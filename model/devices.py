@@ -177,6 +177,11 @@ class Hardware(_Section):
         return self.per_chip.hbm_bytes_per_s * self._share_of_chip
 
     @property
+    def hbm_capacity_bytes(self) -> int | None:
+        size_bytes = self.per_chip.hbm_bytes
+        return round(size_bytes * self._share_of_chip) if size_bytes else None
+
+    @property
     def vpu_flops_per_s(self) -> float | None:
         core = self.per_core
         if not (core.lanes and core.sublanes and core.vector_alus and core.clock_hz):

@@ -10,13 +10,29 @@ from ..results.tiling import KernelTiling
 from ..texts import text
 from .advice import tiling_advice
 from .devices import Hardware
+from .fits import memory_fit
 from .fusion import against_the_table, costly_fusions, fusion_pairs, judge_fusions
 from .roofline import model_steps
+from .scopes import roll_up
 from .steps import Steps
 from .tiling.core import core_of
 from .tiling.kernels import MAX_SEARCHED_STEPS, Kernel, Planner
 from .tiling.pins import pin_blocks
 from .tiling.summary import roofline_ns, tensor_bytes, tiling_of
+from .workload import throughput
+
+
+def roofline_model(
+    steps: Steps, hardware: Hardware, *, device_assumed: bool = False
+) -> TheoryReport:
+    """All that needs no search: times, memory and throughput."""
+    report = model_steps(steps, hardware, device_assumed=device_assumed)
+    report.memory, report.scopes = memory_fit(steps.steps, hardware), roll_up(report.steps)
+    if steps.workload:
+        report.throughput = throughput(steps.workload, steps.mesh, report.theory, hardware)
+    if report.theory.link_time_ns is None:
+        report.warnings.append(text("tiling.no-links", device=hardware.name))
+    return report
 
 
 def full_model(
@@ -29,13 +45,13 @@ def full_model(
     micro_tiles: int | None = None,
 ) -> TheoryReport:
     """With `micro_tiles`, also the schedule, which lists the micro-ops of that many tiles."""
-    report = model_steps(steps, hardware, device_assumed=device_assumed)
-    pairs = fusion_pairs(steps, [step.theory for step in report.steps], hardware)
-    report.fusion, report.advice = list(pairs.values()), list(against_the_table(pairs, steps))
+    report = roofline_model(steps, hardware, device_assumed=device_assumed)
     report.show_tiling = needs_tiling or bool(blocks)
     is_asked = report.show_tiling or micro_tiles is not None
-    if report.theory.link_time_ns is None:
-        report.warnings.append(text("tiling.no-links", device=hardware.name))
+    if steps.workload and not is_asked:  # nobody writes each kernel of a whole model
+        return report
+    pairs = fusion_pairs(steps, [step.theory for step in report.steps], hardware)
+    report.fusion, report.advice = list(pairs.values()), list(against_the_table(pairs, steps))
     if (core := core_of(hardware)) is None:
         if is_asked:
             raise InputError(

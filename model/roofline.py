@@ -10,12 +10,14 @@ from ..results.theory import Bound
 from .attainable_steps import attainable_times_ns
 from .dataflow import declared_groups, hbm_bytes_per_step, values_of
 from .devices import Hardware
+from .fits import live_bytes
 from .sharding import link_bytes
 from .steps import Steps
 
 BOUNDS: tuple[Bound, Bound, Bound] = ("MXU", "VPU", "HBM")
 _UNITS: tuple[Bound, ...] = (*BOUNDS, "ICI")
 _ADDING_UP = Theory.model_fields.keys() - {"arithmetic_intensity", "bound", "min_time_bound"}
+_COMBINED_BY = {"memory_bytes": max, "fits": all}
 
 
 class Load(NamedTuple):
@@ -84,6 +86,10 @@ def theory_of(
                 arithmetic_intensity=flops / declared if declared else None,
             )
         )
+    capacity_bytes = hardware.hbm_capacity_bytes if hardware else None
+    for theory, size_bytes in zip(theories, live_bytes(steps.steps), strict=True):
+        theory.memory_bytes = size_bytes // shards
+        theory.fits = theory.memory_bytes <= capacity_bytes if capacity_bytes else None
     if hardware is None:
         return theories
 
@@ -141,7 +147,11 @@ def share_floor(theories: Sequence[Theory]) -> None:
 
 def add_theories(parts: Sequence[Theory]) -> Theory:
     columns = {name: [getattr(part, name) for part in parts] for name in _ADDING_UP}
-    sums = {name: sum(its) for name, its in columns.items() if its and None not in its}
+    sums = {
+        name: _COMBINED_BY.get(name, sum)(its)
+        for name, its in columns.items()
+        if its and None not in its
+    }
     total = Theory.model_validate(sums)
     if total.flops is not None and total.hbm_bytes:
         total.arithmetic_intensity = total.flops / total.hbm_bytes

@@ -47,6 +47,8 @@ class Mesh:
             step.devices = step.devices or self._group_size(step)
         if not self.sizes and not any(t.sharding for t in step.inputs + step.outputs):
             return 1
+        if any(tensor.global_shape for tensor in step.inputs + step.outputs):
+            return 1  # its shapes are one device's already
         specs = [self._stated(t, self._specs.get(t.name, ())) for t in step.inputs]
         made, summed = self._propagated(step, specs)
         specs += [self._stated(t, spec) for t, spec in zip(step.outputs, made, strict=True)]
@@ -57,6 +59,7 @@ class Mesh:
             for size, count in zip(tensor.shape, shards, strict=True):
                 if size % count:
                     raise ValueError(f"{tensor.name}: {size} does not divide into {count} shards")
+            tensor.global_shape = tensor.shape
             tensor.shape = tuple(size // n for size, n in zip(tensor.shape, shards, strict=True))
         self._follow_partial_sums(step, summed, place)
         return self._devices({axis for spec in specs for axes in spec for axis in axes})

@@ -31,6 +31,8 @@ def slips_by_step(steps: Sequence[Step]) -> list[list[str]]:
     unread: dict[int, list[str]] = defaultdict(list)
     for value in values_of(steps):
         name, alike = value.tensor.name, unread[value.tensor.array.elements]
+        if value.tensor.holds:  # state, which is meant to come from HBM and to go back there
+            continue
         if value.producer is None:
             doubts[value.readers[0]] += [
                 text("steps.misspelt-tensor", name=repr(name), meant=repr(meant))

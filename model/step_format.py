@@ -26,6 +26,7 @@ MAX_ELEMENTS = 1 << 56
 SCHEMA_FILE = Path(__file__).parent / "steps.schema.json"
 
 Size = Annotated[int, Field(gt=0)]
+Content = Literal["weights", "optimizer", "gradients", "activations", "kv_cache"]
 
 _array = lru_cache(maxsize=1 << 16)(Array)
 
@@ -51,6 +52,9 @@ class Tensor(_Entry):
     shared: bool = False
     returned: bool = False
     touched: Annotated[float, Field(gt=0, le=1)] | None = None
+    holds: Content | None = None
+    # The mesh fills it in, so it stays out of a stored run's id.
+    global_shape: Annotated[tuple[Size, ...] | None, Field(max_length=32, exclude=True)] = None
     # What we infer stays out of the fields, from which a stored run's id is made.
     _inferred_share: float = PrivateAttr(default=1)
 
@@ -62,7 +66,7 @@ class Tensor(_Entry):
         common = ["bf16", "f16", "f32", "f64", "fp8", "int4", "int8", "int32", "bool"]
         raise ValueError(f"unknown dtype {spelling!r}; {suggestion(spelling.lower(), common)}")
 
-    @field_validator("shape")
+    @field_validator("shape", "global_shape")
     @classmethod
     def _within_limit(cls, shape: tuple[int, ...]) -> tuple[int, ...]:
         if math.prod(shape) > MAX_ELEMENTS:
@@ -79,6 +83,11 @@ class Tensor(_Entry):
     @property
     def array(self) -> Array:
         return _array(self.dtype, self.shape)
+
+    @property
+    def global_bytes(self) -> int:
+        """Of the whole array, of which one device may hold only a part."""
+        return _array(self.dtype, self.global_shape or self.shape).logical_bytes
 
     @property
     def share(self) -> float:

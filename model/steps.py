@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,10 +19,11 @@ from .sparsity import narrow_lookups, spread_masks
 from .step_format import Step, Tensor
 from .user_notes import possible_notes, without
 from .variables import Variables, read_variables, whole_number, with_numbers
+from .workload import Workload, read_workload
 
 MAX_STEPS = 100_000
 _MAX_LABEL = 100
-_HEADER_KEYS = ("steps", "vars", "variables", "mesh", "repeat")
+_HEADER_KEYS = ("steps", "vars", "variables", "mesh", "repeat", "workload")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Steps:
     flops: list[int]
     """Of all of a step's repetitions."""
     warnings: list[str]
+    mesh: dict[str, int] = field(default_factory=dict[str, int])
+    workload: Workload | None = None
 
 
 def load_steps(path: str | Path, variables: Variables | None = None) -> Steps:
@@ -99,12 +102,17 @@ def _parse(document: Any, name: str, variables: Variables) -> Steps:
     moved_bytes = sum(s.repeat * t.array.logical_bytes for s in steps for t in s.inputs + s.outputs)
     if max(sum(flops), moved_bytes) > MAX_FLOPS:
         raise InputError(f"{name}: its FLOPs or bytes add up to over the limit of {MAX_FLOPS:.1e}")
-    return Steps(name, steps, flops, warnings + mesh.warnings())
+    if workload := read_workload(header.get("workload"), shared, name):
+        warnings += [f"{name}: {doubt}" for doubt in workload.doubts()]
+    return Steps(name, steps, flops, warnings + mesh.warnings(), mesh.sizes, workload)
 
 
 def _entries(document: Any, name: str) -> list[Any]:
     if isinstance(document, dict):
         header: dict[str, Any] = normalize_keys(document)
+        if "steps" not in header and "model_type" in header:
+            command = "tpuperf-gap steps config.json --phase train"
+            raise InputError(f"{name}: a model's config, not steps; `{command}` writes those")
         if "steps" not in header and (slips := misspelt_keys(header, ["steps"])):
             raise InputError(f"{name}: not a steps file: {slips[0]}")
         document = header.get("steps")

@@ -8,6 +8,7 @@ _SIDES = ("inputs", "outputs")
 _OPTIONAL_KEYS = (
     *("einsum", "axis", "devices", "mesh_axis", "sharding", "shared", "returned"),
     *("mask", "touched"),
+    *("holds", "global_shape", "workload"),
     *("vars", "variables", "mesh", "repeat"),
 )
 

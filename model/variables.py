@@ -83,9 +83,10 @@ def with_numbers(entry: Any, variables: Variables, place: str) -> Any:
         if isinstance(step.get(key), list):
             step[key] = tensors = [normalize_keys(tensor) for tensor in step[key]]
             for tensor in tensors:
-                if isinstance(tensor, dict) and isinstance(tensor.get("shape"), list):
-                    where = f"{place}: the shape of {tensor.get('name')}:"
-                    tensor["shape"] = [whole_number(n, variables, where) for n in tensor["shape"]]
+                for shape in ("shape", "global_shape"):
+                    if isinstance(tensor, dict) and isinstance(tensor.get(shape), list):
+                        where = f"{place}: the {shape} of {tensor.get('name')}:"
+                        tensor[shape] = [whole_number(n, variables, where) for n in tensor[shape]]
                 if isinstance(tensor, dict) and isinstance(tensor.get("touched"), str):
                     where = f"{place}: touched, of {tensor.get('name')},"
                     tensor["touched"] = evaluate(tensor["touched"], variables, where)

@@ -8,8 +8,10 @@ from ..texts import text
 from .cells import device_label
 from .dispatch import blocks_of
 from .document import Block, Code, Paragraph, Table, Title, folded
+from .fits import fit_blocks
 from .micro import micro_blocks
 from .tiling import advice_blocks, fusion_table, kernels_table, shown_kernels, tiling_blocks
+from .workload import scopes_table, throughput_blocks
 
 _STEPS_SHOWN = 100
 
@@ -55,6 +57,14 @@ def _roofline(report: TheoryReport, *, complete: bool) -> Iterator[Block]:
         size, time = format_bytes(total.link_bytes), format_time(total.link_time_ns)
         lines.append(text("report.sent", size=size, time=time))
     yield Paragraph(lines)
+    if report.throughput:
+        yield from throughput_blocks(report.throughput)
+    yield from fit_blocks(report, with_parts=complete or bool(report.throughput))
+    if report.scopes:
+        yield scopes_table(report, complete=complete)
+    if report.scopes and report.throughput and not complete:
+        yield Paragraph([text("workload.hint")], "dim")
+        return
 
     def row(label: str, theory: Theory) -> list[str]:
         times_ns = (theory.mxu_time_ns, theory.vpu_time_ns, theory.hbm_time_ns)

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from pydantic import Field
 
 from .base import Result, to_frame
+from .fits import MemoryFit
 from .micro import Diagram, MicroReport
 from .tiling import Advice, FusionPair, KernelTiling
+from .workload import Throughput
 
 if TYPE_CHECKING:
     import polars as pl
@@ -63,6 +65,16 @@ class Theory(Result):
     min_time_bound: Bound | None = None
     attainable_time_ns: float | None = None
     """The time to expect: fused as far as known kernels fuse it, at the rates that they reach."""
+    memory_bytes: int | None = None
+    """The most that the device holds at once while these steps run, with the declared fusion."""
+    fits: bool | None = None
+    """Whether that is within the device's memory."""
+
+
+class ScopeTheory(Result):
+    name: str
+    """What its steps' names begin with, up to a slash."""
+    theory: Theory
 
 
 class StepTheory(Result):
@@ -82,6 +94,10 @@ class TheoryReport(Result):
     theory: Theory
     steps: list[StepTheory]
     warnings: list[str]
+    memory: MemoryFit | None = None
+    throughput: Throughput | None = None
+    """Where the steps state a workload, as those of a whole model do."""
+    scopes: list[ScopeTheory] = []
     fusion: list[FusionPair] = []
     tiling: list[KernelTiling] = []
     """Empty where the hardware file lacks the figures for it."""

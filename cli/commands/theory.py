@@ -13,6 +13,8 @@ from ..options import (
     OutputOption,
     SetOption,
     StepsOption,
+    listed_devices,
+    named_number_lists,
     named_numbers,
     one_steps_file,
 )
@@ -24,7 +26,8 @@ def model(
     steps: Annotated[Path | None, Argument(help="steps.json")] = None,
     steps_option: StepsOption = None,
     device: Annotated[
-        str | None, Option("--device", help="A device's name, or a hardware file. Default: v7x.")
+        str | None,
+        Option("--device", help="A name or a hardware file; A,B sweeps. Default: v7x."),
     ] = None,
     settings: SetOption = None,
     tiling: Annotated[
@@ -68,8 +71,19 @@ def model(
     if picture:
         check_destination(picture)
     inputs = (steps, device, measured)
-    destination = Output.checked(output_format, None if picture else output, complete, inputs)
+    shown = None if picture else output
+    destination = Output.checked(output_format, shown, complete, inputs, tabular=True)
     wants_micro = (show_timeline or mermaid or picture) and level.lower() == "step"
+    devices, values = listed_devices(device), named_number_lists("--set", settings)
+    if destination.format == "csv" or any(len(its) > 1 for its in (devices, *values.values())):
+        if tiling or blocks or measured or wants_micro or level.lower() != "step":
+            raise InputError(
+                "a sweep, or CSV, has no tiling, micro level or --eval; give one device, one"
+                " value for each variable, and another format"
+            )
+        swept = api.sweep(steps, devices=devices, variables=values)
+        destination.show(swept, swept.warnings)
+        return
     options: dict[str, Any] = {
         "device": device,
         "variables": named_numbers("--set", settings),
@@ -97,7 +111,7 @@ def model(
 def steps_command(
     source: Annotated[
         str | None,
-        Argument(help="FILE.py:FUNCTION, a StableHLO or HLO file, or a template's name."),
+        Argument(help="FILE.py:FUNCTION, a StableHLO or HLO file, a config.json, or a template."),
     ] = None,
     args: Annotated[
         list[str] | None, Option("--args", metavar="SHAPE...", help="Such as 'bf16[4096,128]'.")
@@ -107,11 +121,28 @@ def steps_command(
     ] = None,
     settings: SetOption = None,
     dtype: Annotated[
-        str | None, Option("--dtype", help="A template's dtype. Default: bf16.")
+        str | None, Option("--dtype", help="A template's or a config's dtype. Default: bf16.")
     ] = None,
     mask: Annotated[
         str | None,
         Option("--mask", metavar="causal|window=N|density=X", help="An attention template's mask."),
+    ] = None,
+    mesh: Annotated[
+        str | None, Option("--mesh", metavar="fsdp=8,tensor=2", help="The devices, by axis.")
+    ] = None,
+    phase: Annotated[
+        str | None,
+        Option("--phase", metavar="train|prefill|decode", help="What a config's model does."),
+    ] = None,
+    remat: Annotated[
+        str | None,
+        Option("--remat", metavar="full|none", help="Recompute layers in training. Default: full."),
+    ] = None,
+    weights: Annotated[
+        str | None, Option("--weights", metavar="DTYPE", help="Quantise a config's matrices.")
+    ] = None,
+    kv_cache: Annotated[
+        str | None, Option("--kv-cache", metavar="DTYPE", help="Quantise its KV cache.")
     ] = None,
     schema: Annotated[
         bool, Option("--schema", help="Print the JSON Schema of steps.json.")
@@ -119,12 +150,12 @@ def steps_command(
     time_limit_s: Annotated[float, Option("--time-limit", help="For tracing, in seconds.")] = 600,
     output: OutputOption = None,
 ) -> None:
-    """Write steps.json from a JAX function, HLO or a template."""
+    """Write steps.json from a function, HLO, config.json or template."""
     from ... import api
 
     if [bool(source), bool(template), schema].count(True) != 1:
         raise InputError(
-            "give one of FILE.py:FUNCTION, a StableHLO or HLO file, --template, --schema"
+            "give one of FILE.py:FUNCTION, a StableHLO, HLO or config file, --template, --schema"
         )
     Output.checked("json", output, False, [source, (source or "").rpartition(":")[0]])
     if schema:
@@ -137,6 +168,11 @@ def steps_command(
             variables=variables,
             dtype=dtype,
             mask=mask,
+            mesh=mesh,
+            phase=phase,
+            remat=remat,
+            weights=weights,
+            kv_cache=kv_cache,
             time_limit_s=time_limit_s,
         )
         for warning in derived.warnings:
