@@ -10,17 +10,23 @@ from ...store import Row, Store
 from ...texts import text
 from .measurements import Measurements, from_timeline
 from .program import Launch, Op, OpKind, Program
+from .pytorch import operator_ops
 from .selection import Selection, StoredProgram
 
 TIMED = {"kernel": OpKind.KERNEL, "collective": OpKind.COLLECTIVE, "transfer": OpKind.HOST_TRANSFER}
 """The kinds of task that take the device's time. Stages and queues lie within those."""
-_PLACE = "WHERE run_id = $1 AND program_id = $2 AND device = $3"
+_PLACE = "WHERE run_id = $1 AND program_id = $2 AND coalesce(host, '') = $3 AND device = $4"
 _TASKS = f"""
     SELECT *, total_time_ns / launches AS launch_ns FROM _stored.tasks {_PLACE}
     ORDER BY time_per_execution_ns DESC, metrics['cost_pct'] DESC, task_id
 """
 _FIRST_DEVICE = """
-    SELECT arg_min(device, task_id) AS device FROM _stored.tasks WHERE run_id = ? AND program_id = ?
+    SELECT coalesce(host, '') AS host, device FROM _stored.tasks
+    WHERE run_id = ? AND program_id = ? ORDER BY task_id LIMIT 1
+"""
+_DIVIDED = """
+    SELECT 1 FROM _stored.executions WHERE run_id = $1 AND program_id = $2 AND execution > 1
+    UNION ALL SELECT 1 FROM _stored.step_times WHERE run_id = $1 AND marked LIMIT 1
 """
 
 
@@ -30,15 +36,18 @@ class ExportedProgram(StoredProgram):
         """`counters` has the device's own figures."""
         key = self.run_id, self.row["program_id"]
         found = from_timeline(self.store, *key)
-        found.place = found.place or ("", self.store.rows(_FIRST_DEVICE, *key)[0]["device"])
+        if not found.place:
+            (first,) = self.store.rows(_FIRST_DEVICE, *key)
+            found.place = first["host"], first["device"]
         of_device = f"SELECT name, value FROM _stored.counters {_PLACE} AND op IS NULL"
-        rows = self.store.rows(of_device, *key, found.place[1])
+        rows = self.store.rows(of_device, *key, *found.place)
         found.counters = {row["name"]: row["value"] for row in rows}
         found.warnings = [w for w in found.warnings if w != text("warning.one-execution")]
         if (turns := round(found.counters.get("mean_of") or 1)) > 1:
             found.warnings.append(text("export.summary", count=turns))
         elif found.cost.executions == 1 and not self.steps and self._has_many_launches(found):
-            found.warnings.append(text("export.one-execution"))
+            is_a_step = self.store.rows(_DIVIDED, *key)
+            found.warnings.append(text(f"{'warning' if is_a_step else 'export'}.one-execution"))
         return found
 
     @staticmethod
@@ -48,8 +57,10 @@ class ExportedProgram(StoredProgram):
     @cached_property
     def whole_program(self) -> Program:
         """What runs only in the warm-up, or outside every step, is no part of an execution."""
-        _, device = self.measurements.place or ("", "")
-        rows = self.store.rows(_TASKS, self.run_id, self.row["program_id"], device)
+        place = self.measurements.place or ("", "")
+        if program := operator_ops(self.store, self.run_id, *place):
+            return program
+        rows = self.store.rows(_TASKS, self.run_id, self.row["program_id"], *place)
         running = (row for row in rows if row["kind"] not in TIMED or row["launches_per_execution"])
         return Program(self.row["name"], [*map(_op_of, running)], framework=None)
 

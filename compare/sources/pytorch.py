@@ -32,7 +32,7 @@ def operator_ops(store: Store, run_id: str, host: str, device: str) -> Program |
             _cost_operator(op, row, call, following, dataflow)
     hosts = store.rows("SELECT DISTINCT host, device FROM _stored.tasks WHERE run_id = ?", run_id)
     devices = max(len(hosts), *(op.group_size or 1 for op in ops))
-    return Program("step", ops, dataflow.buffers, devices, is_whole=True)
+    return Program("", ops, dataflow.buffers, devices, is_whole=True, framework="pytorch")
 
 
 def _op(row: Row, tasks: dict[int, Row]) -> Op:
@@ -103,10 +103,12 @@ def _cost_operator(
         call, work = _plain_copy(op, row["size_bytes"])
     if not (call and work):
         return
+    if work.reads is None:  # the solvers' formulas leave the traffic to their source
+        work.reads, work.writes = [*map(Traffic, call.inputs)], [Traffic(call.inputs[-1])]
     strides = call.attributes["strides"]
     inputs = [
         (dataflow.read(op, traffic.array, own_strides), traffic)
-        for traffic, own_strides in zip(work.reads or (), strides, strict=False)
+        for traffic, own_strides in zip(work.reads, strides, strict=False)
         if traffic.share
     ]
     outputs = [dataflow.write(op, traffic.array) for traffic in work.writes or ()]

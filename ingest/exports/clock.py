@@ -5,7 +5,7 @@ from statistics import median_high, median_low
 
 from ...basics.metrics import short_kernel_name
 from ...texts import first_few, text
-from .export import Export, Launch, Task
+from .export import Export, Task
 
 _LONGEST_CAPTURE_NS = 1e15
 _TIMES_THE_USUAL = 100
@@ -34,14 +34,12 @@ def set_clock(export: Export) -> None:
         export.warnings.append(text("turns.impossible", count=len(names), names=shown))
     export.origin_ns = origin = min(_starts(export), default=0)
     for task in tasks:
-        task.launches = [
-            Launch(
-                float(start - origin) if start is not None and is_one_clock else None,
-                None if duration is None else float(duration),
-                *rest,
+        for at, launch in enumerate(task.launches):
+            start, duration = launch.start_ns if is_one_clock else None, launch.duration_ns
+            task.launches[at] = launch._replace(
+                start_ns=None if start is None else float(start - origin),
+                duration_ns=None if duration is None else float(duration),
             )
-            for start, duration, *rest in task.launches
-        ]
 
 
 def _starts(export: Export) -> list[float]:

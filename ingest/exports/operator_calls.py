@@ -20,10 +20,10 @@ OPERATOR_CALLS = pa.schema(
     dict.fromkeys(_TEXTS.split(), _TEXT)
     | dict.fromkeys(("position", "runs", "size_bytes", "group_size"), pa.int64())
     | {
-        "inputs": pa.list_(pa.struct(_INPUT | {"value": _TEXT})),
+        "inputs": pa.list_(pa.struct([*_INPUT.items(), ("value", _TEXT)])),
         "inputs_inferred": pa.bool_(),
         "time_ns": pa.float64(),
-        "tasks": pa.list_(pa.struct(_TASK)),
+        "tasks": pa.list_(pa.struct(_TASK.items())),
     }
 )
 

@@ -11,7 +11,6 @@ import pyarrow as pa
 from ...basics.metrics import unit_of_metric
 from ...basics.units import total
 from ...store import Row
-from ..idle import HostSpan
 from ..profile import Profile
 from .clock import set_clock
 from .executions import LAYERS, Execution, idleness, split_executions
@@ -93,9 +92,10 @@ class _HostRows:
             "peak_hbm_bytes_per_s": device.metrics.get("stated_dram_bytes_per_s"),
         }
         tasks = [t for t in export.tasks.values() if t.device == name and t.kind in LAYERS]
+        origin_ns = export.origin_ns
         spans = [
-            HostSpan(start_ns - export.origin_ns, end_ns - export.origin_ns, *label)
-            for start_ns, end_ns, *label in export.host_spans
+            span._replace(start_ns=span.start_ns - origin_ns, end_ns=span.end_ns - origin_ns)
+            for span in export.host_spans
         ]
         timeline = DeviceTimeline(tasks, spans)
         self._add("devices", [row], {"device": name})

@@ -80,6 +80,8 @@ def reduction(call: Call) -> Work:
 
 
 def concatenate(call: Call) -> Work:
+    if 0 not in call.attributes["lists"]:
+        raise LookupError("the trace omits the shapes of this list")
     parts = [array for array in listed(call, 0) if array.elements]
     axis, dims = value(call, 1) or 0, list(parts[0].dims)
     dims[axis] = sum(part.elements for part in parts) * dims[axis] // parts[0].elements

@@ -49,7 +49,7 @@ def operator_call(
     of them is the result, where the arguments do not give its shape.
     """
     arrays: list[Array] = []
-    facts: dict[str, Any] = {"positions": [], "strides": [], "values": {}}
+    facts: dict[str, Any] = {"positions": [], "strides": [], "values": {}, "lists": set()}
     for each in inputs:
         if each["dims"] is None:
             facts["values"][each["position"]] = _value(each["value"])
@@ -62,6 +62,7 @@ def operator_call(
         strides: Sequence[int] = each["strides"] if len(each["strides"] or ()) == len(dims) else ()
         arrays.append(tensor(dtype, dims, strides or ()))
         facts["positions"].append(each["position"])
+        facts["lists"] |= {each["position"]} if is_listed else set[int]()
         facts["strides"].append(tuple(strides or ()))
     return Call(name, tuple(arrays), (), facts | {"kernels": kernels, "following": ()})
 

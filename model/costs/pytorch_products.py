@@ -73,6 +73,19 @@ def template_matmul(call: Call) -> Work | None:
     return None
 
 
+def recurrent(call: Call) -> Work:
+    """Each position of the input meets each matrix of the weights, `passes` times."""
+    source, matrices = at(call, 0), [a for a in listed(call, 1) if len(a.dims) == 2]
+    rows = source.elements // source.dims[-1]
+    dots = [
+        _dot(call, source, source, 1, rows, *matrix.dims)
+        for matrix in matrices * call.attributes.get("passes", 1)
+    ]
+    hidden = tensor(source.dtype, (*source.dims[:-1], matrices[-1].dims[-1]))
+    # The flat buffer at position 3 holds the same weights again.
+    return moving(Work(Family.MATMUL, dots), call, [hidden], {3: 0})
+
+
 def _convolved(call: Call, source: Array, weight: Sequence[int], result: Sequence[int]) -> Dot:
     """A transposed convolution is given with its two sides exchanged."""
     features, per_group, *taps = weight

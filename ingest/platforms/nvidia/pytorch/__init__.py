@@ -37,6 +37,8 @@ class _Reader:
         self._trace, self._stacks, self._export = trace, Stacks(trace), Export("gpu")
         self._calls: dict[Hashable, OperatorCall] = {}
         self._optimizer_blocks: Counter[OperatorCall] = Counter()
+        sizes = {int(group.get("pg_size") or 1) for group in trace.job.get("pg_config") or ()} - {1}
+        self._only_group_size = sizes.pop() if len(sizes) == 1 else None
         self._activities: dict[Span, str] = {}
         """Of the operators around a copy to or from the host."""
 
@@ -85,6 +87,7 @@ class _Reader:
         call = self._call(event, task, around, crosses_host=bool(metrics.get("crosses_host")))
         if kind == "collective":
             describe_collective(call, event.name, arguments, around)
+            call.group_size = call.group_size or self._only_group_size
         elif event.is_copy and (size_bytes := arguments.get("bytes")) is not None:
             call.size_bytes = (call.size_bytes or 0) + int(size_bytes)
             if metrics["crosses_host"]:
@@ -173,7 +176,7 @@ def _launch_of(
     arguments: Json = marshal.loads(packed)
     shape = launch_shape(str(arguments.get("grid", "")), str(arguments.get("block", "")))
     if is_copy:
-        metrics = {
+        metrics: dict[str, float | None] = {
             "moved_bytes": arguments.get("bytes"),
             "crosses_host": "HtoD" in name or "DtoH" in name,
             "pageable": "Pageable" in name,

@@ -1,5 +1,7 @@
 """Streams a trace's JSON, and keeps of each event only what is needed."""
 
+# pyright: reportMissingTypeStubs=false
+
 import gzip
 import marshal
 import re
@@ -20,6 +22,7 @@ from ....timeline.trace_json import MAX_TRACE_BYTES, trace_content
 
 Json = dict[str, Any]
 SpanKind = Literal["operator", "annotation", "module", "frame"]
+_File = IO[bytes] | gzip.GzipFile
 _SPANS: dict[str, SpanKind] = {
     "cpu_op": "operator",
     "operator": "operator",
@@ -82,6 +85,8 @@ class Trace:
     device_events: list[DeviceEvent] = field(default_factory=list[DeviceEvent])
     memory_events: list[tuple[int, Json]] = field(default_factory=list[tuple[int, Json]])
     devices: list[Json] = field(default_factory=list[Json])
+    job: Json = field(default_factory=Json)
+    """Its `distributedInfo`."""
     origin_us: int | None = None
     _shared: dict[bytes, bytes] = field(default_factory=dict[bytes, bytes])
 
@@ -167,6 +172,7 @@ def read_trace(path: Path) -> Trace:
     document: Any = parse_json(decode_text(trace_content(path)), path)
     whole: Json = {"traceEvents": document} if isinstance(document, list) else document
     trace = Trace(devices=whole.get("deviceProperties") or whole.get("computeProperties") or [])
+    trace.job = whole.get("distributedInfo") or {}
     trace.take(whole["traceEvents"])
     return trace
 
@@ -179,13 +185,20 @@ def _streamed(path: Path) -> Trace:
         file.seek(0)
         trace.take(ijson.items(file, "item" if is_list else "traceEvents.item", use_float=True))
         if not is_list:
-            file.seek(0)
             key = "computeProperties" if b'"computeProperties"' in head else "deviceProperties"
-            trace.devices = next(ijson.items(file, key, use_float=True), None) or []
+            trace.devices = _member(file, key) or []
+        if b'"distributedInfo"' in head:
+            trace.job = _member(file, "distributedInfo") or {}
     return trace
 
 
-def _opened(path: Path) -> IO[bytes] | gzip.GzipFile:
+def _member(file: _File, key: str) -> Any:
+    """PyTorch writes these before the events, so little is read twice."""
+    file.seek(0)
+    return next(ijson.items(file, key, use_float=True), None)
+
+
+def _opened(path: Path) -> _File:
     with path.open("rb") as file:
         is_compressed = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
     return gzip.open(path) if is_compressed else path.open("rb")

@@ -10,13 +10,14 @@ from .events import DeviceEvent, Span, Trace
 
 _WHOLE = re.compile(
     r"aten::(_scaled_dot_product_(?!attention_math)\w+|_(flash|efficient|cudnn)_attention_\w+"
-    r"|embedding(_dense_backward)?|_embedding_bag\w*|index_select|_index_put_impl_"
-    r"|nll_loss\w*_backward|sort|topk|_fft_\w+|_?linalg_(\w+_ex|svd|eigh|qr|solve_triangular))$"
+    r"|embedding(_dense_backward)?|index_select|_index_put_impl_"
+    r"|nll_loss\w*_backward|sort|topk|_fft_\w+|_cudnn_rnn\w*"
+    r"|_?linalg_(\w+_ex|svd|eigh|qr|solve_triangular))$"
     r"|_?flash_attn\w*::"
 )
 """Operators whose work is all that they launch, through whichever others."""
 _CONVOLUTION = re.compile(r"aten::\w*conv(olution|_depthwise|_transpose|_dilated|\dd)")
-_STATES_A_CONVOLUTION = ("aten::convolution", "aten::convolution_backward")
+_STATES_A_CONVOLUTION = ("aten::convolution", "aten::_convolution", "aten::convolution_backward")
 _BACKWARD = "autograd::engine::evaluate_function"
 _NO_OPERATOR = re.compile(
     rf"{_BACKWARD}|Torch-Compiled Region|CompiledFunction|Optimizer\.|record_param_comms"
@@ -92,7 +93,7 @@ def operator_of(innermost: Span | None) -> Span | None:
     if whole := [span for span in operators if _WHOLE.match(span.name)]:
         return whole[-1]
     if operators and _CONVOLUTION.match(operators[0].name):
-        return next((s for s in operators if s.name in _STATES_A_CONVOLUTION), operators[0])
+        return next((s for s in operators[::-1] if s.name in _STATES_A_CONVOLUTION), operators[0])
     return next(iter(operators), None)
 
 
