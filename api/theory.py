@@ -125,7 +125,7 @@ def derive_steps(
         mesh: The devices, as `"fsdp=8,tensor=2"`.
         phase: For a config: `"train"`, `"prefill"` or `"decode"`.
         remat: In training, `"full"` recomputes each layer, and `"none"` keeps its activations.
-        weights, kv_cache: Their dtypes in inference.
+        weights, kv_cache: Their dtypes. In training, `weights` is that of a master copy.
     """
     from ..derive import derive
     from ..derive.config import ConfigOptions, read_config, steps_of_config

@@ -139,7 +139,8 @@ def steps_command(
         Option("--remat", metavar="full|none", help="Recompute layers in training. Default: full."),
     ] = None,
     weights: Annotated[
-        str | None, Option("--weights", metavar="DTYPE", help="Quantise a config's matrices.")
+        str | None,
+        Option("--weights", metavar="DTYPE", help="A config's quantised, or master, weights."),
     ] = None,
     kv_cache: Annotated[
         str | None, Option("--kv-cache", metavar="DTYPE", help="Quantise its KV cache.")

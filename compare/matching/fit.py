@@ -52,6 +52,7 @@ def fit_of(steps: Steps, program: Program) -> Fit:
 
     # Steps may give one device's shapes or the global ones. They are global if they fit only so.
     devices = program.devices or max((op.group_size or 1 for op in program.ops), default=1)
+    devices = max(devices // math.prod(steps.mesh.values()), 1)  # a mesh has split them already
     sides = ((inputs, taken), (outputs, given))
     is_global = any(len(_missing(*side, devices)) < len(_missing(*side, 1)) for side in sides)
     needed = sum(flops for step, flops in zip(steps.steps, steps.flops, strict=True) if step.on_mxu)
@@ -85,7 +86,13 @@ def _missing(tensors: list[Tensor], buffers: list[Buffer], shards: int) -> list[
         wanted: any(found.parts_of(wanted, shards)) or any(found.padded_forms_of(wanted))
         for wanted in {tensor.array for tensor in tensors}
     }
-    return [tensor for tensor in tensors if not is_present[tensor.array]]
+
+    def is_split_otherwise(tensor: Tensor) -> bool:
+        whole = Array(tensor.dtype, tensor.global_shape or tensor.shape)
+        parts = whole.elements // tensor.array.elements
+        return parts > 1 and any(found.parts_of(whole, parts))
+
+    return [t for t in tensors if not is_present[t.array] and not is_split_otherwise(t)]
 
 
 def _skips(buffer: Buffer) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from ...basics.dtypes import canonical_dtype
+from ...basics.dtypes import BITS, canonical_dtype
 from ...basics.errors import InputError, suggestion
 from ...basics.files import parse_json, read_text
 from ...basics.mesh import parse_mesh
@@ -72,11 +72,12 @@ def steps_of_config(
     forward = ForwardPass(decoder, phase, layout, _dtypes(content, label, options, dtype, phase))
     if phase == "train":
         rematerialize = _choice("--remat", options.remat or "full", _REMAT) == "full"
-        steps = training_steps(forward.blocks, rematerialize=rematerialize)
+        master = _dtype("--weights", options.weights) if options.weights else None
+        steps = training_steps(forward.blocks, rematerialize=rematerialize, master_dtype=master)
     else:
         steps = inference_steps(forward.blocks)
 
-    document: Entry = {"vars": _variables(decoder, phase, layout, forward)}
+    document: Entry = {"vars": _variables(decoder, layout, forward)}
     if layout.axes:
         document["mesh"] = {axis: variable for variable, axis in layout.axes.items()}
     document["workload"] = _workload(decoder, phase, layout, forward.blocks)
@@ -96,30 +97,33 @@ def _phase(options: ConfigOptions, label: str) -> Phase:
     if not options.phase:
         raise InputError(f"{label}: say what the model does, with --phase train, prefill or decode")
     phase = cast(Phase, _choice("--phase", options.phase, get_args(Phase)))
-    if phase == "train" and (options.weights or options.kv_cache):
-        raise InputError("--weights and --kv-cache are for --phase prefill or decode")
+    if phase == "train" and options.kv_cache:
+        raise InputError("--kv-cache is for --phase prefill or decode")
+    if phase == "train" and BITS[_dtype("--weights", options.weights or "f32")] < BITS["bf16"]:
+        raise InputError("quantised --weights are for --phase prefill or decode")
     if phase != "train" and options.remat:
         raise InputError("--remat is for --phase train")
     return phase
 
 
+def _dtype(flag: str, spelling: str) -> str:
+    if (found := canonical_dtype(spelling)) is None:
+        raise InputError(f"{flag} {spelling}: unknown dtype; try bf16, f32, fp8, int8 or int4")
+    return found
+
+
 def _dtypes(
     content: dict[str, Any], label: str, options: ConfigOptions, dtype: str | None, phase: Phase
 ) -> Dtypes:
-    def checked(flag: str, spelling: str) -> str:
-        if (found := canonical_dtype(spelling)) is None:
-            raise InputError(f"{flag} {spelling}: unknown dtype; try bf16, f32, fp8, int8 or int4")
-        return found
-
-    activations, quantization = checked("--dtype", dtype or _DEFAULT_DTYPE), None
-    if options.weights:
-        quantization = Quantization(checked("--weights", options.weights))
+    activations, quantization = _dtype("--dtype", dtype or _DEFAULT_DTYPE), None
+    if phase != "train" and options.weights:
+        quantization = Quantization(_dtype("--weights", options.weights))
     elif phase != "train" and (stated := content.get("quantization_config")):
         quantization = read_quantization(stated, label)
-    return Dtypes(activations, checked("--kv-cache", options.kv_cache or activations), quantization)
+    return Dtypes(activations, _dtype("--kv-cache", options.kv_cache or activations), quantization)
 
 
-def _variables(decoder: Decoder, phase: Phase, layout: Layout, forward: ForwardPass) -> Entry:
+def _variables(decoder: Decoder, layout: Layout, forward: ForwardPass) -> Entry:
     kinds = list(decoder.layers)
     variables: Entry = {
         "BATCH": layout.batch_shards,
@@ -129,8 +133,6 @@ def _variables(decoder: Decoder, phase: Phase, layout: Layout, forward: ForwardP
         **decoder.sizes,
         "TOKENS": product(["BATCH", forward.positions.whole]),
     }
-    if phase == "train":
-        variables["OPTIMIZER_STATES"] = 2
     if "EXPERTS" in decoder.sizes:
         # The share of the experts that gets a token at all, when each token chooses at random.
         tokens = "/".join(["TOKENS", *layout.present("DP", "FSDP")])

@@ -107,7 +107,8 @@ class Block:
             used = replace(used, dtype=quantization.weight_dtype)
         stored, axes = used, self.layout.present(*shard_axes)
         if axes:
-            dim = next(d for d in dims if d.whole == d.local and d.letter != EXPERT_LETTER)
+            whole_dims = [d for d in dims if d.whole == d.local and d.letter != EXPERT_LETTER]
+            dim = next((d for d in whole_dims if d.whole == "MODEL"), whole_dims[0])
             shard = used.with_dim(dim, self.layout.split(dim, *axes, padded=True))
             stored = replace(shard, touched=None)
             used = replace(used, name=f"{used.name}.gathered", holds=None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...model.op_types import COLLECTIVES
 from ..steps_text import Entry
-from .arrays import Array, unsplit
+from .arrays import Array
 from .graph import Block, Gradients, Op
 
 _ADAM_FLOPS = 12
@@ -17,7 +17,9 @@ def inference_steps(blocks: Sequence[Block]) -> list[Entry]:
     return [step for block in blocks for step in _steps(block, _forward(block))]
 
 
-def training_steps(blocks: Sequence[Block], *, rematerialize: bool) -> list[Entry]:
+def training_steps(
+    blocks: Sequence[Block], *, rematerialize: bool, master_dtype: str | None
+) -> list[Entry]:
     """With `rematerialize`, a layer keeps only its input, and makes the rest again."""
     steps = [step for block in blocks for step in _steps(block, _forward(block, "forward/"))]
     gradients = Gradients()
@@ -29,7 +31,7 @@ def training_steps(blocks: Sequence[Block], *, rematerialize: bool) -> list[Entr
     for block in blocks:
         stored = [matrix.stored for matrix in block.matrices.values()]
         made = [(w, gradients.of_weights.pop(w)) for w in stored if w in gradients.of_weights]
-        steps += _steps(block, [_adam(weight, its) for weight, its in made])
+        steps += _steps(block, [_adam(weight, its, master_dtype) for weight, its in made])
     return steps
 
 
@@ -62,13 +64,17 @@ def _with_saved_inputs(blocks: Sequence[Block], ops: Sequence[Op]) -> Iterator[O
         saved -= {array.name for array in op.outputs}
 
 
-def _adam(weight: Array, gradients: Sequence[Array]) -> Op:
+def _adam(weight: Array, gradients: Sequence[Array], master_dtype: str | None) -> Op:
     weight = replace(weight, touched=None)
-    dims = (unsplit("y", "OPTIMIZER_STATES"), *weight.dims)
-    state = Array(f"{weight.name}.state", dims, "f32", "optimizer")
+    dtypes = {"mean": "f32", "variance": "f32"}
+    if master_dtype and master_dtype != weight.dtype:
+        dtypes["master"] = master_dtype
+    state = [
+        Array(f"{weight.name}.{k}", weight.dims, its, "optimizer") for k, its in dtypes.items()
+    ]
     name = "optimizer/" + weight.name.removesuffix(".weight")
     flops = {"flops_formula": f"{_ADAM_FLOPS}*{weight.elements}"}
-    return Op(name, "adam", [weight, state, *gradients], [weight, state], flops)
+    return Op(name, "adam", [weight, *state, *gradients], [weight, *state], flops)
 
 
 def _steps(block: Block, ops: Iterable[Op]) -> list[Entry]:

@@ -6,7 +6,7 @@ import decoder_configs as models
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import ROOT
+from samples import ROOT, SHARED, needs_shared
 from tpuperf_gap import api
 from tpuperf_gap.model import parse_steps
 
@@ -77,6 +77,24 @@ def test_a_measured_llama_3_8b_step():
     assert held(result, "activations") == pytest.approx(32 * 4 * 8192 * 4096 * 2, rel=0.07)
     again = {step.name for step in result.steps if step.op_type == "matmul"}
     assert "recompute/layers/mlp/up" in again and "recompute/layers/mlp/down" not in again
+
+
+@needs_shared
+def test_the_same_steps_hold_its_compiled_program_to_the_ideal():
+    sizes = {"BATCH": 32, "SEQ": 8192}
+    steps = api.derive_steps(models.LLAMA3_8B, phase="train", mesh="fsdp=8", variables=sizes)
+    analysis = api.analyze(SHARED / "public" / "v6e-llama3-train-hlo", steps.document, device="v6e")
+    assert "steps-mismatch" not in [finding.cause for finding in analysis.findings]
+    # The steps are one device's already. That device's own matmuls and attention are the check.
+    matmul_flops = 4 * 8192 * (32 * (8 * 218.1e6 - 2 * 58.72e6) + 6 * 525.3e6)
+    attention_flops = 32 * (2 + 2 + 5) * 4 * 32 * 8192**2 * 128
+    assert analysis.theory.mxu_flops == pytest.approx(matmul_flops + attention_flops, rel=0.001)
+
+
+def test_master_weights_are_optimizer_state():
+    plain, master = (report(SMALL, "train", weights=dtype) for dtype in (None, "f32"))
+    matrices = SMALL_MATRICES + 2 * 1024 * 32768
+    assert (held(plain, "optimizer"), held(master, "optimizer")) == (8 * matrices, 12 * matrices)
 
 
 def test_the_scaling_books_training_example():
