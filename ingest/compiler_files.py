@@ -15,7 +15,7 @@ from .hlo.text import module_from_ops, read_hlo_text
 from .llo import dump_identity, read_schedule
 from .reading import Reading
 from .recognize import Kind, describe_damage
-from .timeline.steps import reduce_steps
+from .timeline_files import conclude_timelines
 
 _MAX_PROTO_BYTES = 2 << 30
 
@@ -57,9 +57,7 @@ def read_hlo(reading: Reading) -> None:
             reading.problems[Path(module.name)] = f"the HLO of {module.name}: {error}"
     for table, rows in tables.items():
         reading.profile.add(table, rows)
-    for host, intervals in reading.intervals.items():
-        for table, rows in reduce_steps(intervals, tables["collectives"]).items():
-            reading.profile.add(table, rows, host=host)
+    conclude_timelines(reading, modules, tables["collectives"])
 
 
 def read_schedules(reading: Reading) -> None:

@@ -27,6 +27,8 @@ class Reading:
         self.expressions: dict[str, dict[str, str]] = defaultdict(dict)
         self.intervals: dict[str, dict[str, Table]] = {}
         """By host: each op's and step's interval, kept until the HLO says which are collectives."""
+        self.gpu_events: dict[str, dict[str, Table]] = {}
+        """By host, kept until the HLO says which op each kernel in a graph belongs to."""
 
     def files(self, *kinds: Kind) -> list[Path]:
         return [item.path for item in self.capture.files if item.kind in kinds and not item.problem]

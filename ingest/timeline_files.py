@@ -6,14 +6,16 @@ from pathlib import Path
 
 from ..basics.chores import do_chores
 from ..basics.progress import report_progress
-from ..store import pieces
+from ..store import Row, pieces
 from ..texts import text
 from .distant.timelines import DistantTimelines
+from .hlo.module import Module
 from .hlo.selection import Program
 from .reading import Reading
 from .recognize import Kind
-from .timeline.files import reduce_file, tuned_reader_is_built
+from .timeline.files import explained, reduce_file, tuned_reader_is_built
 from .timeline.reduce import Reduced
+from .timeline.steps import pairs_of, reduce_steps
 from .timeline.tables import Timeline
 from .workers import Workers, share_among
 
@@ -27,6 +29,25 @@ def read_timelines(reading: Reading, distant: DistantTimelines | None) -> None:
     had_xplane = bool(reading.hosts)
     traces = [p for p in reading.files(Kind.TRACE) if not had_xplane or _stem(p) in damaged]
     _read_all(reading, traces, Kind.TRACE, distant)
+
+
+def conclude_timelines(reading: Reading, modules: list[Module], collectives: list[Row]) -> None:
+    """Adds the tables that had to wait for the HLO."""
+    profile = reading.profile
+    for host, intervals in reading.intervals.items():
+        for table, rows in reduce_steps(intervals, pairs_of(collectives)).items():
+            profile.add(table, rows, host=host)
+    for path, host in reading.hosts.items():
+        if host not in reading.gpu_events:
+            continue
+        from .timeline.gpu.reduce import reduce_gpus
+
+        with reading.skipping(path), explained(path):
+            reduced = reduce_gpus(reading.gpu_events.pop(host), modules, pairs_of(collectives))
+            profile.warnings += [each for each in reduced.warnings if each not in profile.warnings]
+            for table, rows in reduced.tables.items():
+                if reading.keep_events or table != "raw_step_ops":
+                    profile.add(table, rows, host=host)
 
 
 def _read_all(
@@ -86,7 +107,10 @@ def _add_timeline(reading: Reading, path: Path, timeline: Timeline, reduced: Red
     profile.add(
         "timelines", [health], host=host, source_id=source_id, started_ns=reduced.started_ns
     )
-    if reduced.intervals:
+    if len(reduced.gpu_events.get("gpu_events", ())):
+        reading.gpu_events[host] = reduced.gpu_events
+        _note_gpu_programs(reading, reduced)
+    elif reduced.intervals:
         reading.intervals[host] = reduced.intervals
     wanted = ["program_id", "module", "name", "category", "expression"]
     for op in (
@@ -106,6 +130,18 @@ def _add_timeline(reading: Reading, path: Path, timeline: Timeline, reduced: Red
             profile.warnings.append(
                 text("reading.hlo-skipped", file=path.name, program=label, cause=str(error))
             )
+
+
+def _note_gpu_programs(reading: Reading, reduced: Reduced) -> None:
+    for kinds in pieces(reduced.gpu_events["gpu_kinds"]):
+        for kind in kinds.select(["program_id", "module", "op"]).to_pylist():
+            if kind["op"] is None:
+                continue
+            unseen = Program(kind["module"] or "", set())
+            program = reading.programs.setdefault(kind["program_id"] or "", unseen)
+            if not kind["op"].startswith("command_buffer"):  # a graph is no instruction
+                program.op_names.add(kind["op"])
+                program.categories.setdefault(kind["op"], None)
 
 
 def _stem(path: Path) -> str:

@@ -14,3 +14,20 @@ CREATE TABLE _stored.idle_spans (
     idle_ns DOUBLE, -- The device's idle time that it fills. A device's rows add up to a step's idle time
     source_line VARCHAR -- The user's file:line, where the profile has it
 );
+
+ALTER TABLE _stored.executions ADD COLUMN active_ns DOUBLE; -- On a GPU in an XLA profile, the time in which its kernels run, with a moment counted once
+ALTER TABLE _stored.devices ADD COLUMN memory_bytes BIGINT; -- The memory size that the profile states
+
+-- The kernels, copies and memsets of each op in an XLA profile of a GPU (measured).
+CREATE TABLE _stored.op_kernels (
+    run_id VARCHAR, -- The run
+    host VARCHAR, -- The device's host
+    device VARCHAR, -- The plane's name
+    program_id VARCHAR, -- Joins to ops
+    op VARCHAR, -- Joins to ops.name
+    name VARCHAR, -- The kernel's name. It has a row for each shape of launch
+    kind VARCHAR, -- Its op's: kernel, collective, or transfer to or from the host
+    launches BIGINT, -- Over the whole capture
+    total_time_ns DOUBLE, -- Over the whole capture
+    metrics STRUCT(name VARCHAR, value DOUBLE)[] -- Of one launch: its grid, registers and shared memory, or a copy's bytes
+);

@@ -10,11 +10,11 @@ from ...texts import text
 from ..case import listing
 from ..matching.fit import Fit, fit_of
 from ..rules import Rules
-from .measurements import Measurements, combined, from_evaluation, from_timeline, of_ops
-from .program import Op, Program
+from .measurements import Measurements, combined, from_evaluation, from_steps, from_timeline, of_ops
+from .program import Program
 from .scopes import ScopePattern
 from .scoping import Scoped, restrict
-from .xla.walk import CONTAINERS, load_program
+from .timed_program import step_program, timed_program
 
 _CANDIDATES = """
     WITH timed AS (
@@ -29,6 +29,11 @@ _CANDIDATES = """
     FROM timed t FULL JOIN (FROM _stored.hlo_modules WHERE run_id = $1) m USING (program_id)
     LEFT JOIN sizes USING (module_id)
     ORDER BY t.time_ns DESC NULLS LAST, size_bytes DESC NULLS LAST, cycles DESC, name, program_id
+"""
+_STEP_LEADER = """
+    SELECT program_id FROM _stored.step_times
+    WHERE run_id = $1 AND counted AND EXISTS (FROM _stored.op_kernels WHERE run_id = $1)
+    GROUP BY ALL ORDER BY sum(duration_ns) DESC, program_id LIMIT 1
 """
 
 
@@ -64,21 +69,7 @@ class StoredProgram:
 
     @cached_property
     def whole_program(self) -> Program:
-        timed = self.measurements.ops
-        if self.row["module_id"] is None:
-            program = Program(self.row["name"], [])
-        else:
-            program = load_program(self.store, self.run_id, self.row, timed)
-        ops = {op.name: op for op in reversed(program.ops)}
-        for name, row in timed.items():
-            if name not in ops:
-                is_container = row["category"] in CONTAINERS or name.startswith(CONTAINERS)
-                ops[name] = Op(name, source_line=row["source_line"], cost_known=is_container)
-                ops[name].scope, ops[name].scopes = row["scope"], {row["scope"]} - {None}
-                program.ops.append(ops[name])
-            ops[name].measured_ns = row["self_time_per_execution_ns"]
-            ops[name].counters = self.measurements.op_counters.get(name, {})
-        return program
+        return timed_program(self.store, self.run_id, self.row, self.measurements)
 
     @cached_property
     def fit(self) -> Fit | None:
@@ -87,6 +78,36 @@ class StoredProgram:
 
     def fits(self, rules: Rules) -> bool:
         return self.fit is not None and not rules["steps-mismatch"].holds(self.fit.metrics)
+
+
+class StoredStep(StoredProgram):
+    """A GPU's whole step. `row` is the costliest program in it."""
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        return from_steps(self.store, self.run_id, self.row["program_id"])
+
+    @cached_property
+    def members(self) -> list[StoredProgram]:
+        """The programs that it runs, its own first."""
+        ran = self.measurements.executions_per_step
+        members = [c for c in all_programs(self.store, self.run_id) if c.row["program_id"] in ran]
+        return sorted(members, key=lambda c: c.row["program_id"] != self.row["program_id"])
+
+    @cached_property
+    def whole_program(self) -> Program:
+        modules = {member.row["program_id"]: member.row for member in self.members}
+        modules.setdefault("", {"program_id": "", "module_id": None, "name": ""})  # the copies
+        return step_program(self.store, self.run_id, list(modules.values()), self.measurements)
+
+
+def whole_step(store: Store, run_id: str, steps: Steps | None = None) -> StoredStep | None:
+    """None unless the run is an XLA profile of a GPU."""
+    for leader in store.rows(_STEP_LEADER, run_id):
+        for row in store.rows(_CANDIDATES, run_id):
+            if row["program_id"] == leader["program_id"]:
+                return StoredStep(store, run_id, row, steps)
+    return None
 
 
 @dataclass
@@ -155,18 +176,28 @@ def _choose_program(
     rules: Rules,
     scope: str | None,
 ) -> tuple[StoredProgram | None, list[str]]:
-    """The one that `module` names, else the one that the steps match, else the costliest."""
+    """The one that `module` names, else the one that the steps match, else the costliest.
+
+    On a GPU the whole step comes before any one program.
+    """
     everything = all_programs(store, run_id, steps)
+    step = whole_step(store, run_id, steps) if module is None else None
     if module is None:
         candidates = [c for c in everything if c.row["time_ns"] is not None] or everything
     else:
         candidates = named_programs(everything, module)
+    if step:
+        alone = step.row["program_id"] if len(step.members) == 1 else None
+        candidates = [step, *(c for c in candidates if c.row["program_id"] != alone)]
     if scope is not None:
         candidates = _holding(ScopePattern(scope), candidates)
     if len(candidates) <= 1:
         return next(iter(candidates), None), []
     fitting = [candidate for candidate in candidates if steps and candidate.fits(rules)]
     chosen = min(fitting, key=lambda c: c.fit.distance if c.fit else 0, default=candidates[0])
+    if step and chosen is step and len(step.members) > 1:
+        names = listing(member.label for member in step.members)
+        return step, [text("measuring.whole-step", count=len(step.members), names=names)]
     note = text(
         "warning.module-chosen",
         count=len(candidates),

@@ -50,7 +50,7 @@ def unpack(parcel: Parcel, connection: DuckDBPyConnection, scratch: Path) -> Out
 def _groups_of_tables(outcome: Outcome) -> Iterator[dict[str, Table]]:
     if outcome.timeline:
         timeline, reduced = outcome.timeline
-        yield from (timeline.tables, reduced.tables, reduced.intervals)
+        yield from (timeline.tables, reduced.tables, reduced.intervals, reduced.gpu_events)
 
 
 def _parquet(table: pa.Table) -> bytes:

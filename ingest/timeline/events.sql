@@ -9,10 +9,10 @@ SELECT l.line, l.plane, l.name, platform_of(p.name) AS platform,
 FROM lines l JOIN planes p USING (plane);
 
 CREATE VIEW timed AS
-SELECT e.event, e.event_type, l.plane, e.device_offset_ps, l.name AS line_name, l.platform, l.has_modules,
+SELECT e.event, e.event_type, e.line, l.plane, e.device_offset_ps, l.name AS line_name, l.platform, l.has_modules,
     l.origin_ps + e.offset_ps AS start_ps,
     greatest(e.duration_ps, 0) AS aligned_length_ps,
-    greatest(coalesce(e.device_duration_ps, e.duration_ps), 0) AS length_ps,
+    coalesce(e.device_duration_ps, e.duration_ps) AS stated_length_ps, greatest(stated_length_ps, 0) AS length_ps,
     e.self_ps, greatest(coalesce(e.occurrences, 1), 1) AS occurrences
 FROM events e JOIN timed_lines l USING (line);
 

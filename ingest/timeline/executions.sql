@@ -4,6 +4,18 @@ CREATE TABLE kinds AS
 SELECT k.*, p.device, min(k.kind) OVER (PARTITION BY p.device, k.program_id) AS program
 FROM execution_kinds k JOIN device_facts p USING (plane);
 
+-- A program's last execution is cut off if it is the shortest, and lacks an op that all others have.
+CREATE TABLE cut_executions AS
+WITH lasts AS (
+    SELECT kind, arg_max(execution, start_ps) AS execution, count(*) AS executions
+    FROM found_executions WHERE busy_ps IS NOT NULL GROUP BY kind
+    HAVING arg_max(length_ps, start_ps) = min(length_ps) AND min(length_ps) < min(length_ps, 2)[2]
+)
+SELECT DISTINCT l.execution
+FROM lasts l JOIN found_executions f USING (kind) JOIN op_batches b ON b.execution = f.execution
+GROUP BY l.execution, l.executions, b.label
+HAVING sum(len(b.each_self_ps)) = l.executions - 1 AND NOT bool_or(b.execution = l.execution);
+
 CREATE TABLE numbered_executions AS
 WITH recorded AS (
     SELECT k.kind, k.program, max(f.last_start_ps) OVER (PARTITION BY k.program) IS NOT NULL AS has_ops,
@@ -14,7 +26,8 @@ WITH recorded AS (
 ), judged AS (
     SELECT f.*, r.program,
         -- Where ops were recorded, an execution without any lies past the end of the recording.
-        (f.busy_ps IS NOT NULL OR NOT r.has_ops) AND f.start_ps IS DISTINCT FROM r.cut_start_ps AS complete
+        (f.busy_ps IS NOT NULL OR NOT r.has_ops) AND f.start_ps IS DISTINCT FROM r.cut_start_ps
+            AND f.execution NOT IN (FROM cut_executions) AS complete
     FROM found_executions f JOIN recorded r USING (kind)
 )
 SELECT * EXCLUDE (complete), row_number() OVER by_time AS number,

@@ -29,7 +29,7 @@ def reduce_file(
     with (
         _unchanged(path),
         needing_room(path),
-        _explained(path),
+        explained(path),
         Workers(share.threads, workers) as own,
         _progress(path, own) as on_read,
         scratch_database(own, share.files) as scratch,
@@ -108,7 +108,7 @@ def _as_xplane(path: Path) -> Generator[None]:
 
 
 @contextmanager
-def _explained(path: Path) -> Generator[None]:
+def explained(path: Path) -> Generator[None]:
     try:
         yield
     except (duckdb.OutOfRangeException, duckdb.ConversionException):

@@ -8,7 +8,7 @@ WITH marks AS (
     SELECT e.plane, e.event AS step_id, coalesce(nullif(t.display_name, ''), t.name) AS name, e.start_ps,
         e.start_ps + e.aligned_length_ps AS end_ps, e.length_ps
     FROM timed e JOIN event_types t USING (event_type)
-    WHERE e.line_name = 'Steps' AND e.platform IN ('tpu', 'gpu')
+    WHERE e.line_name = 'Steps' AND e.platform = 'tpu'
 ), programs AS (
     -- A step belongs to the module in it that costs most over the whole capture.
     SELECT m.step_id, arg_max(x.program_id, x.weight) AS program_id, arg_max(x.module, x.weight) AS module
@@ -65,7 +65,7 @@ WITH named_ops AS (
     END AS work
     FROM event_types WHERE work IS NOT NULL
 ), host_work AS (
-    SELECT e.*, t.work, v.line FROM timed e JOIN host_types t USING (event_type) JOIN events v USING (event)
+    SELECT e.*, t.work FROM timed e JOIN host_types t USING (event_type)
     WHERE e.platform = 'cpu'
 ), loops AS (
     SELECT line FROM host_work GROUP BY line HAVING bool_or(work = 'launch') AND bool_or(work = 'fetch')

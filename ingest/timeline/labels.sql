@@ -36,7 +36,11 @@ CREATE TABLE device_facts AS
 SELECT p.plane, p.name AS device, if(p.plane IN (SELECT plane FROM lines), platform_of(p.name), NULL) AS platform,
     any_value(s.text) FILTER (s.name IN ('device_type_string', 'gpu_device_name')) AS chip,
     any_value(s.number * 1e12) FILTER (s.name = 'peak_teraflops_per_second') AS peak_flops_per_s,
-    any_value(s.number * 1e9) FILTER (s.name = 'peak_hbm_bw_gigabytes_per_second') AS peak_hbm_bytes_per_s,
+    coalesce(
+        any_value(s.number * 1e9) FILTER (s.name = 'peak_hbm_bw_gigabytes_per_second'),
+        any_value(s.number) FILTER (s.name = 'memory_bandwidth')
+    ) AS peak_hbm_bytes_per_s,
+    any_value(cost(s.number)::BIGINT) FILTER (s.name = 'memory_size') AS memory_bytes,
     any_value(s.number > 0) FILTER (s.name = 'has_megacore') AS has_megacore
 FROM planes p LEFT JOIN named('plane_stats') s ON s.owner = p.plane
 GROUP BY p.plane, p.name;

@@ -12,6 +12,7 @@ from .tables import Timeline
 STATS_USED = (
     *("hlo_op", "hlo_module", "program_id", "hlo_category", "tf_op", "source"),
     *("flops", "model_flops", "bytes_accessed", "% util", "spills", "fills", "kernel_details"),
+    *("memcpy_details", "correlation_id", "step_num", "level 0"),
 )
 """The event stats that the SQL beside this file reads. The rest need not be decoded."""
 
@@ -45,6 +46,7 @@ _WHOLE_PROFILE = (
     "sparsecore_ops",
 )
 _INTERVALS = ("step_marks", "op_intervals", "op_names", "other_intervals")
+_GPU_TABLES = ("gpu_planes", "gpu_kinds", "gpu_events", "gpu_steps", "host_events")
 _SAMPLES_AT_ONCE = 5_000_000
 _EPOCH_NS = 1e17
 _HBM = 1
@@ -58,6 +60,8 @@ class Reduced:
     """`module(program id)` and its HloProto."""
     intervals: dict[str, Table] = field(default_factory=dict[str, Table])
     """For `reduce_steps`."""
+    gpu_events: dict[str, Table] = field(default_factory=dict[str, Table])
+    """For `reduce_gpus`, which needs the HLO."""
     dropped_events: bool = False
     started_ns: int | None = None
     earliest_line_ns: int | None = None
@@ -78,6 +82,8 @@ def reduce_timeline(timeline: Timeline, scratch: Scratch, *, all_counters: bool)
     reduced = Reduced()
     scratch.expose(timeline.tables)
     scratch.set_flags(cut_short=timeline.cut_short, all_counters=all_counters)
+    with_gpus = scratch.has("FROM planes WHERE starts_with(name, '/device:GPU')")
+    scratch.set_flags(with_gpus=with_gpus)
     scratch.run("definitions", "events", "types", "labels")
     reduced.note_metadata(scratch)
     sample_events(scratch, reduced)
@@ -89,12 +95,15 @@ def sample_events(scratch: Scratch, reduced: Reduced) -> None:
     scratch.run("samples")
     if scratch.has(_HAS_COUNTERS):
         scratch.run("counter_samples")
-    elif scratch.has("FROM device_facts WHERE platform = 'gpu'"):
-        launches = Spool()
-        if "counters" in reduced.tables:  # of an earlier slice
-            launches.add(reduced.tables["counters"])
-        launches.add(scratch.table(script("kernel_details")))
-        reduced.tables["counters"] = launches.rows()
+    if scratch.has("SELECT 1 WHERE getvariable('with_gpus')"):
+        scratch.run("gpu/extract")
+        for name in _GPU_TABLES:
+            rows = Spool()
+            if name in reduced.gpu_events:  # of an earlier slice
+                rows.add(reduced.gpu_events[name])
+            rows.add(scratch.table(f"FROM {name}"))
+            reduced.gpu_events[name] = rows.rows()
+        scratch.execute("DROP TABLE described")
 
 
 def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:

@@ -5,7 +5,7 @@ SELECT e.plane, e.start_ps, e.start_ps + e.aligned_length_ps AS end_ps, e.length
     e.event AS execution, e.event_type AS kind
 FROM timed e WHERE e.line_name = 'XLA Modules' AND e.platform = 'tpu' AND e.event_type IS NOT NULL;
 
--- On a GPU and on the CPU an event is a kernel, and its own stats name the op.
+-- On the CPU an event is a kernel, and its own stats name the op. A GPU's go through gpu/.
 CREATE TABLE kernel_events AS
 WITH labels AS (
     SELECT owner AS event,
@@ -16,10 +16,8 @@ WITH labels AS (
 )
 SELECT e.*, l.op, l.module, coalesce(l.program_id, l.module, '') AS program_id
 FROM labels l JOIN timed e USING (event)
-WHERE l.op IS NOT NULL AND (
-    e.platform = 'gpu' AND e.line_name NOT LIKE 'XLA %' AND e.line_name NOT LIKE 'Framework %'
-    OR e.platform = 'cpu' AND NOT EXISTS (FROM planes WHERE regexp_matches(name, '^/device:[TG]PU'))
-);
+WHERE l.op IS NOT NULL AND e.platform = 'cpu' AND NOT getvariable('with_gpus')
+    AND NOT EXISTS (FROM planes WHERE starts_with(name, '/device:TPU'));
 
 CREATE TABLE kernel_labels AS
 SELECT row_number() OVER () + (SELECT count(*) FROM event_types) AS label, *

@@ -30,7 +30,7 @@ _NUMBERS_PER_SLICE = 1 << 44
 
 def reduce_in_slices(xplane: XPlaneFile, scratch: Scratch, workers: Workers) -> Reduced:
     reduced = Reduced()
-    scratch.set_flags(cut_short=False, all_counters=False)
+    scratch.set_flags(cut_short=False, all_counters=False, with_gpus=xplane.has_gpus)
     for number, piece in enumerate(xplane.slices(SLICE_METADATA_BYTES)):
         if number:
             scratch.execute("CREATE SCHEMA slice; USE slice")

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from ...store import Row, Table, needing_room
 from ..workers import Workers
-from .scratch import scratch_database
+from .scratch import Scratch, scratch_database
 
 _PAIRS = pa.schema(
     dict.fromkeys(("program_id", "op", "done_op", "paired_by"), pa.string())
@@ -12,9 +12,17 @@ _PAIRS = pa.schema(
 )
 
 
-def reduce_steps(intervals: dict[str, Table], collectives: list[Row]) -> dict[str, Table]:
+def pairs_of(collectives: list[Row]) -> pa.Table:
+    return pa.Table.from_pylist(collectives, _PAIRS)
+
+
+def reduce_steps(intervals: dict[str, Table], collectives: pa.Table) -> dict[str, Table]:
     with needing_room("the profile"), Workers() as workers, scratch_database(workers) as scratch:
-        scratch.expose(intervals | {"collectives": pa.Table.from_pylist(collectives, _PAIRS)})
-        scratch.run("steps")
-        names = ("step_times", "collective_times", "device_times", "raw_step_ops")
-        return {name: scratch.table(f"FROM {name}") for name in names}
+        scratch.expose(intervals | {"collectives": collectives})
+        return step_tables(scratch)
+
+
+def step_tables(scratch: Scratch) -> dict[str, Table]:
+    scratch.run("steps")
+    names = ("step_times", "collective_times", "device_times", "raw_step_ops")
+    return {name: scratch.table(f"FROM {name}") for name in names}

@@ -109,9 +109,10 @@ class XPlaneFile:
         (space := Metadata(())).add_space(fields)
         problems = texts(space.errors).to_pylist() + texts(space.warnings).to_pylist()
         self.header = Timeline({}, texts(space.hostnames).to_pylist(), problems)
-        names = (name_and_time(file.head(extent, _LINES))[0] for extent in self.plane_extents)
+        names = [name_and_time(file.head(extent, _LINES))[0] for extent in self.plane_extents]
+        self.has_gpus = any(name.startswith("/device:GPU") for name in names)
         self._with_host_lines = wanted_event_stats is None or not any(
-            name.startswith(("/device:TPU", "/device:GPU")) for name in names
+            name.startswith("/device:TPU") for name in names
         )
 
     def slices(self, metadata_bytes: float) -> Iterator[Slice]:

@@ -51,8 +51,10 @@ def _leaves(tree: _Tree) -> list[_Place]:
     return [tree] if isinstance(tree, _Place) else [leaf for part in tree for leaf in _leaves(part)]
 
 
-def load_program(store: Store, run_id: str, module: Row, measured_ops: dict[str, Row]) -> Program:
-    """`measured_ops`, by name, gives trip counts and the costs that the timeline states."""
+def load_program(
+    store: Store, run_id: str, module: Row, measured_ops: dict[str, Row], executions: float = 1
+) -> Program:
+    """`measured_ops`, by name, gives how often an op runs in `executions`, and its stated costs."""
     module_id = module["module_id"]
     program = Program(
         module["name"],
@@ -67,7 +69,7 @@ def load_program(store: Store, run_id: str, module: Row, measured_ops: dict[str,
     computations = load_computations(store, run_id, module_id)
     walker = _Walker(program, computations, {row["op"]: row for row in kernels}, measured_ops)
     try:
-        walker.walk_entry(computations.get(module["entry"], {}))
+        walker.walk_entry(computations.get(module["entry"], {}), executions)
     except (LookupError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
         files = [row["path"] for row in store.rows(_HLO_SOURCES, run_id)]
         place = f"{files[0]}{' or a file beside it' * (len(files) > 1)}: " if files else ""
@@ -111,8 +113,8 @@ class _Walker:
         self._in_flight: dict[str, _InFlight] = {}
         self._classifier = Classifier(program.devices)
 
-    def walk_entry(self, entry: Computation) -> None:
-        result = self._walk(entry, None, 1) if entry else ()
+    def walk_entry(self, entry: Computation, executions: float) -> None:
+        result = self._walk(entry, None, executions) if entry else ()
         for place in _leaves(result) if self._program.is_whole else ():
             place.buffer.is_output = True
 
@@ -180,9 +182,7 @@ class _Walker:
         if runs > _MAX_RUNS:
             raise LimitError(f"runs {node.name} more often than the limit of {_MAX_RUNS:.0e} times")
         measured = self._measured.get(node.name, {})
-        # On a GPU an op may launch several kernels, so only a TPU's occurrences are trips.
-        if measured.get("expression"):
-            runs = measured["occurrences_per_execution"] or 0
+        runs = measured.get("runs", runs)
         op = Op(node.name, node.opcode, runs=runs)
         op.source_line = node.source_line or measured.get("source_line")
         op.scopes = {scope for scope in (node.scope, measured.get("scope")) if scope}
