@@ -10,7 +10,7 @@ from ..store import Store
 from ..texts import text
 from .case import Case, listing
 from .causes.counters import is_plausible
-from .device import DeviceChoice
+from .device import DeviceChoice, devices_of_export
 from .op_cost import load_of
 from .sources import OpKind
 from .sources.measurements import Measurements
@@ -27,13 +27,18 @@ def device_warnings(
     query = "FROM _stored.devices WHERE run_id = ? AND device = ?"
     stated = store.rows(query, analysis.run_id, found.place and found.place[1])[0]
     analysis.chip = stated["chip"]
+    possible = devices_of_export(analysis.platform, analysis.tool)
     if choice.hardware:
-        about_steps = text("warning.no-vpu-peak", device=choice.hardware.name)
-        return [each for each in choice.warnings if has_steps or each != about_steps]
+        name = choice.hardware.name
+        about_steps = text("warning.no-vpu-peak", device=name)
+        warnings = [each for each in choice.warnings if has_steps or each != about_steps]
+        if choice.comparable and not stated["chip"] and name in vendor_devices().keys() - possible:
+            warnings.append(text("warning.device-differs", chip=analysis.tool, device=name))
+        return warnings
     if stated["platform"] == "cpu":
         return []
     key = "export.unknown-chip" if stated["chip"] else "export.unnamed-chip"
-    return [text(key, chip=stated["chip"], known=", ".join(vendor_devices(analysis.platform)))]
+    return [text(key, chip=stated["chip"], known=", ".join(possible))]
 
 
 def program_warnings(case: Case, analysis: Analysis) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """Which hardware a run is held against."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..basics.units import format_quantity
 from ..model import DEFAULT_DEVICE, Hardware, built_in_devices, find_hardware, load_hardware
+from ..model.devices import devices_called, vendor_devices
 from ..store import Store
 from ..texts import text
 
@@ -36,7 +38,7 @@ def choose_device(
         iter([row for row in telling if (row["host"], row["device"]) == place] + rows), {}
     )
     platform, chip = stated.get("platform") or "tpu", stated.get("chip")
-    found = find_hardware(chip) if chip else None
+    found = find_hardware(chip, stated.get("memory_bytes")) if chip else None
     if found and found.cores_per_device > 1 and stated["has_megacore"] is False:
         found = found.model_copy(update={"cores_per_device": 1})
     choice = DeviceChoice(given or found)
@@ -44,7 +46,7 @@ def choose_device(
         choice.comparable = False
         names = {"platform": platform.upper(), "device": given.name}
         choice.warnings.append(text("warning.device-foreign", **names))
-    elif given and found and given.name != found.name and given.name in built_in_devices():
+    elif given and chip and _is_another_chip(given, chip, found):
         choice.warnings.append(text("warning.device-differs", chip=chip, device=given.name))
     elif choice.hardware is None and (chip or platform != "tpu"):
         choice.warnings.append(text("warning.device-unknown", chip=chip or platform.upper()))
@@ -54,17 +56,46 @@ def choose_device(
 
     if len({row["chip"] for row in rows} - {None}) > 1:
         choice.warnings.append(text("warning.mixed-chips", chip=chip))
-    if choice.hardware and choice.comparable and (peak := stated.get("peak_flops_per_s")):
-        known = choice.hardware.mxu_flops_per_s()
-        if abs(peak / known - 1) > _PEAK_TOLERANCE:
-            peaks = {"stated": peak, "known": known}
-            shown = {name: format_quantity(value, "flops/s") for name, value in peaks.items()}
-            choice.warnings.append(
-                text("warning.peak-differs", device=choice.hardware.name, **shown)
-            )
+    if choice.hardware and choice.comparable:
+        choice.warnings += _differing_peaks(stated, choice.hardware, is_given=bool(given))
     if choice.hardware and choice.hardware.vpu_flops_per_s is None:
         choice.warnings.append(text("warning.no-vpu-peak", device=choice.hardware.name))
     return choice
+
+
+def _is_another_chip(given: Hardware, chip: str, found: Hardware | None) -> bool:
+    """A user's own file may be any chip, and so may a name with no model number in it."""
+    if not devices_called(given.name):
+        return False
+    if not (named := devices_called(chip)):
+        return any(map(str.isdigit, chip))
+    could_be = [
+        its.name for its in named if not found or its.per_chip.hbm_bytes == found.per_chip.hbm_bytes
+    ]
+    return given.name not in could_be
+
+
+def _differing_peaks(stated: dict[str, Any], hardware: Hardware, *, is_given: bool) -> list[str]:
+    """A GPU's profile may state its bandwidth and no name."""
+    peaks = {"flops/s": (stated.get("peak_flops_per_s"), hardware.mxu_flops_per_s())}
+    if is_given and not stated.get("chip"):
+        peaks["bytes/s"] = stated.get("peak_hbm_bytes_per_s"), hardware.hbm_bytes_per_s
+    return [
+        text(
+            "warning.peak-differs",
+            device=hardware.name,
+            stated=format_quantity(peak, unit),
+            known=format_quantity(known, unit),
+        )
+        for unit, (peak, known) in peaks.items()
+        if peak and abs(peak / known - 1) > _PEAK_TOLERANCE
+    ]
+
+
+def devices_of_export(vendor: str, tool: str) -> list[str]:
+    """The built-in devices that such a file can be from. PyTorch runs on two vendors' GPUs."""
+    vendors = [vendor, "amd"] if "pytorch" in tool.lower() else [vendor]
+    return [name for each in vendors for name in vendor_devices(each)]
 
 
 def _likeliest(store: Store, run_id: str) -> Hardware:

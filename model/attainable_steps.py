@@ -178,7 +178,7 @@ def attainable_times_ns(
         )
         time_ns += sum(attainable_ns(hardware, attention=its, launches=0) for its in fused[1:])
         time_ns += attainable_ns(hardware, dots=dots, launches=0) if fused else 0
-        link_ns = sum(theories[at].link_time_ns or 0 for at in members)
+        link_ns = sum(theories[at].min_link_time_ns or 0 for at in members)
         return max(repeat * time_ns, link_ns / hardware.rates.memory.efficiency)
 
     times_ns = [theory.min_time_ns or 0 for theory in theories]
@@ -192,5 +192,5 @@ def attainable_times_ns(
 
 
 def _weight(theory: Theory, hbm_bytes: float, hardware: Hardware) -> float:
-    units_ns = (theory.mxu_time_ns, theory.vpu_time_ns, theory.link_time_ns)
+    units_ns = (theory.mxu_time_ns, theory.vpu_time_ns, theory.min_link_time_ns)
     return max(hardware.hbm_time_ns(hbm_bytes), *(time_ns or 0 for time_ns in units_ns))

@@ -30,6 +30,10 @@ from .kernel_figures import KernelFigures
 
 DEFAULT_DEVICE = "v7x"
 _FOLDER = Path(__file__).parent / "hardware"
+_RING_LINKS = 2
+_NEWER_CHIP_KEYS = {"network", "links", "cache_bytes", "cache_bytes_per_s"}
+_MEMORY_TOLERANCE = 0.1
+"""A driver states a little less memory than the chip has."""
 _MEASURED_TPU, _MEASURED_GPU = "v7x", "h100"
 """They state every part of `[attainable]`, and lend it where a file names no nearer relative."""
 
@@ -65,7 +69,13 @@ class PerChip(_Section):
     mxu_flops_per_s: dict[str, Rate]
     hbm_bytes: Figure | None = None
     link_bytes_per_s: Rate | None = None
+    """One link, in one direction."""
     host_bytes_per_s: Rate | None = None
+    network: Literal["torus", "switch", "full-mesh"] = "torus"
+    links: Count = _RING_LINKS
+    cache_bytes: Figure | None = None
+    """The last cache before HBM, where one kernel may leave its results for the next."""
+    cache_bytes_per_s: Rate | None = None
 
     @field_validator("mxu_flops_per_s")
     @classmethod
@@ -119,8 +129,10 @@ class Hardware(_Section):
         return {key: value for key, value in dump(self).items() if key != "figures" or value}
 
     def identity(self) -> dict[str, Any]:
-        """What a run's id is a hash of. Built-in rates are left out, so an upgrade keeps the id."""
-        fields = self.model_dump(exclude={"sources", "aliases", "kernels", "attainable"})
+        """What a run's id is a hash of. Newer figures are left out, so an upgrade keeps the id."""
+        left_out: dict[str, Any] = {"sources": True, "aliases": True, "kernels": True}
+        left_out |= {"attainable": True, "per_chip": _NEWER_CHIP_KEYS}
+        fields = self.model_dump(exclude=left_out)
         parts = {name: part for name in PARTS if (part := getattr(self.attainable, name))}
         own = {name: part for name, part in parts.items() if part.measured_on not in _files()}
         return fields | {name: part.model_dump(exclude={"source"}) for name, part in own.items()}
@@ -181,6 +193,9 @@ class Hardware(_Section):
         size_bytes = self.per_chip.hbm_bytes
         return round(size_bytes * self._share_of_chip) if size_bytes else None
 
+    def has_memory_of(self, stated_bytes: float) -> bool:
+        return abs(stated_bytes / (self.hbm_capacity_bytes or 1) - 1) < _MEMORY_TOLERANCE
+
     @property
     def vpu_flops_per_s(self) -> float | None:
         core = self.per_core
@@ -204,6 +219,24 @@ class Hardware(_Section):
 
     def hbm_time_ns(self, hbm_bytes: float) -> float:
         return hbm_bytes / self.hbm_bytes_per_s * NS_PER_S
+
+    def min_memory_time_ns(self, size_bytes: float) -> float:
+        """Arrays that all fit in the cache may never go to HBM."""
+        chip = self.per_chip
+        if chip.cache_bytes_per_s and size_bytes <= (chip.cache_bytes or 0) * self._share_of_chip:
+            rate = max(chip.cache_bytes_per_s * self._share_of_chip, self.hbm_bytes_per_s)
+            return size_bytes / rate * NS_PER_S
+        return self.hbm_time_ns(size_bytes)
+
+    def usable_links(self, devices: int | None, axes: int | None = None) -> int:
+        """Those that a collective among so many devices can send on at once, at best."""
+        chip = self.per_chip
+        if chip.network == "torus":  # each doubling of a slice gives a chip one more neighbour
+            neighbours = max(((devices or 1) - 1).bit_length(), _RING_LINKS)
+            return min(neighbours, chip.links, _RING_LINKS * (axes or chip.links))
+        if chip.network == "full-mesh" and devices:
+            return min(max(devices - 1, 1), chip.links)
+        return chip.links
 
     def vpu_time_ns(self, flops: float) -> float | None:
         peak = self.vpu_flops_per_s
@@ -237,6 +270,8 @@ class Hardware(_Section):
             peaks=peaks,
             ridge_flops_per_byte=self.mxu_flops_per_s() / self.hbm_bytes_per_s,
             attainable_note=self.rates_note,
+            memory_bytes=self.hbm_capacity_bytes,
+            cache_bytes_per_s=self.per_chip.cache_bytes_per_s,
         )
 
 
@@ -308,18 +343,34 @@ def vendor_devices(vendor: str = "*") -> dict[str, Hardware]:
     return _devices_in(f"{vendor}/*.toml")
 
 
-def find_hardware(name: str) -> Hardware | None:
-    """The built-in device of this name, as a user or a profile spells it."""
+def _key(spelling: str) -> str:
+    """XLA adds features to an AMD architecture, as in gfx942:sramecc+:xnack-."""
+    plain = re.sub(r"\((r|tm)\)|:(sramecc|xnack)|[\W_]", "", spelling.lower())
+    return re.sub(r"^(tpu)?v?(?=\d[a-z]|\d$)", "", plain)
 
-    def key(spelling: str) -> str:
-        plain = re.sub(r"\((r|tm)\)|[\W_]", "", spelling.lower())
-        return re.sub(r"^(tpu)?v?(?=\d[a-z]|\d$)", "", plain)
 
+def devices_called(name: str) -> list[Hardware]:
+    """The built-in devices of this name, as a user or a profile spells it."""
     for devices in (built_in_devices, vendor_devices):  # a TPU is found without reading the rest
-        for device in devices().values():
-            if key(name) in map(key, [device.name, *device.aliases]):
-                return device
-    return None
+        if found := [
+            device
+            for device in devices().values()
+            if _key(name) in map(_key, [device.name, *device.aliases])
+        ]:
+            return found
+    return []
+
+
+def find_hardware(name: str, memory_bytes: float | None = None) -> Hardware | None:
+    """Where chips share a name, such as an architecture's, the stated memory tells them apart.
+
+    Of those that it cannot tell apart, the fastest gives a floor for all.
+    """
+    found = devices_called(name)
+    found = [device for device in found if _key(device.name) == _key(name)] or found
+    if len({device.per_chip.hbm_bytes for device in found}) > 1:
+        found = [device for device in found if device.has_memory_of(memory_bytes or 0)]
+    return max(found, key=Hardware.mxu_flops_per_s, default=None)
 
 
 def load_hardware(device: str | Path | Hardware) -> Hardware:
@@ -331,5 +382,8 @@ def load_hardware(device: str | Path | Hardware) -> Hardware:
     path = Path(device)
     if path.suffix or len(path.parts) > 1 or path.is_file():
         return _read_hardware(path)
+    if sharing := devices_called(str(device)):
+        names = ", ".join(its.name for its in sharing)
+        raise InputError(f"several devices are called {str(device)!r}; give one of {names}")
     hint = suggestion(str(device), built_in_devices() | vendor_devices())
     raise InputError(f"unknown device {str(device)!r}, and no file has that name; {hint}")

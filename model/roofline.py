@@ -93,13 +93,18 @@ def theory_of(
     if hardware is None:
         return theories
 
+    floor_bytes = sum(traffic[1])
+    floor_ns_per_byte = hardware.min_memory_time_ns(floor_bytes) / (floor_bytes or 1)
     for step, theory in zip(steps.steps, theories, strict=True):
         peak = hardware.mxu_flops_per_s(step.operand_dtypes, step.precision)
         theory.mxu_time_ns = (theory.mxu_flops or 0) / peak * NS_PER_S
         theory.vpu_time_ns = hardware.vpu_time_ns(theory.vpu_flops or 0)
         theory.hbm_time_ns = hardware.hbm_time_ns(theory.hbm_bytes or 0)
-        theory.min_hbm_time_ns = hardware.hbm_time_ns(theory.min_hbm_bytes or 0)
-        theory.link_time_ns = link_time_ns(theory.link_bytes or 0, hardware)
+        theory.min_hbm_time_ns = (theory.min_hbm_bytes or 0) * floor_ns_per_byte
+        sent_bytes = theory.link_bytes or 0
+        peers = 2 if step.op_type == "collective_permute" else step.devices
+        theory.link_time_ns = link_time_ns(sent_bytes, hardware, peers, len(step.mesh_axis) or 1)
+        theory.min_link_time_ns = link_time_ns(sent_bytes, hardware, peers)
         name_bounds(theory)
     loads = [unit_times_ns(theory, theory.hbm_time_ns) for theory in theories]
     for theory, time_ns, unfused in zip(
@@ -116,11 +121,13 @@ def theory_of(
     return theories
 
 
-def link_time_ns(sent_bytes: float, hardware: Hardware) -> float | None:
-    """A ring sends both ways at once. None where the hardware file has no links."""
+def link_time_ns(
+    sent_bytes: float, hardware: Hardware, devices: int | None = None, axes: int | None = None
+) -> float | None:
+    """Of a collective among `devices`, on at most `axes` of a torus. None if it has no links."""
     if not (one_way := hardware.per_chip.link_bytes_per_s):
         return None if sent_bytes else 0
-    return sent_bytes / (2 * one_way) * NS_PER_S
+    return sent_bytes / (hardware.usable_links(devices, axes) * one_way) * NS_PER_S
 
 
 def unit_times_ns(theory: Theory, hbm_time_ns: float | None) -> tuple[float, ...]:
@@ -129,18 +136,24 @@ def unit_times_ns(theory: Theory, hbm_time_ns: float | None) -> tuple[float, ...
     return tuple(time_ns or 0 for time_ns in times_ns)
 
 
+def floor_times_ns(theory: Theory) -> tuple[float, ...]:
+    """Without the VPU: its peak is derived and its FLOPs are a rough count, so kernels beat it."""
+    mxu_ns, _, hbm_ns, link_ns = unit_times_ns(theory, theory.min_hbm_time_ns)
+    return mxu_ns, 0, hbm_ns, theory.min_link_time_ns or link_ns
+
+
 def _busiest(load: tuple[float, ...]) -> Bound:
     return _UNITS[load.index(max(load))]
 
 
 def name_bounds(theory: Theory) -> None:
     theory.bound = _busiest(unit_times_ns(theory, theory.hbm_time_ns))
-    theory.min_time_bound = _busiest(unit_times_ns(theory, theory.min_hbm_time_ns))
+    theory.min_time_bound = _busiest(floor_times_ns(theory))
 
 
 def share_floor(theories: Sequence[Theory]) -> None:
     """Sets each one's part of the time that all would take as a single fused op."""
-    loads = [unit_times_ns(theory, theory.min_hbm_time_ns) for theory in theories]
+    loads = [floor_times_ns(theory) for theory in theories]
     for theory, time_ns in zip(theories, shares_ns(loads, [0] * len(loads)), strict=True):
         theory.min_time_ns = time_ns
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..basics.units import format_count, format_quantity
+from ..basics.units import format_bytes, format_count, format_quantity
 from ..results import DeviceDescription, RuleDescription
 from ..texts import text
-from .document import Block, Item, Table, Title
+from .document import Block, Item, Paragraph, Table, Title
 
 
 def _labels(*keys: str) -> list[str]:
@@ -17,14 +17,22 @@ def device_blocks(devices: Sequence[DeviceDescription]) -> Iterator[Block]:
         yield Title(devices[0].name)
         rows = [[p.name, format_quantity(p.value, p.unit), p.origin] for p in devices[0].peaks]
         yield Table(_labels("peak", "one-device", "origin"), rows, {1})
+        yield Paragraph(_notes(devices[0]))
         return
     columns = ("MXU bf16", "VPU", "HBM")
     rows: list[list[str]] = []
     for device in devices:
         peaks = {peak.name: format_quantity(peak.value, peak.unit) for peak in device.peaks}
         ridge = format_count(device.ridge_flops_per_byte)
-        rows.append([device.name, str(device.cores), *(peaks[name] for name in columns), ridge])
-    yield Table([*_labels("device", "cores"), *columns, *_labels("ridge")], rows, set(range(1, 6)))
+        figures = [*(peaks[name] for name in columns), ridge, format_bytes(device.memory_bytes)]
+        rows.append([device.name, str(device.cores), *figures])
+    header = [*_labels("device", "cores"), *columns, *_labels("ridge"), text("rates.memory-size")]
+    yield Table(header, rows, set(range(1, 7)))
+
+
+def _notes(device: DeviceDescription) -> list[str]:
+    memory = f"{text('rates.memory-size')}: {format_bytes(device.memory_bytes)}"
+    return [memory, *filter(None, [device.attainable_note])]
 
 
 def rule_blocks(rules: Sequence[RuleDescription], *, explained: bool) -> Iterator[Block]:

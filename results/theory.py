@@ -32,6 +32,9 @@ class DeviceDescription(Result):
     ridge_flops_per_byte: float
     attainable_note: str | None = None
     """Which of the attainable rates were measured on this device, and which are borrowed."""
+    memory_bytes: float | None = None
+    cache_bytes_per_s: float | None = None
+    """It bounds the floor in place of HBM's rate, where all the arrays fit in a GPU's cache."""
 
 
 class Theory(Result):
@@ -56,12 +59,15 @@ class Theory(Result):
     hbm_time_ns: float | None = None
     min_hbm_time_ns: float | None = None
     link_time_ns: float | None = None
+    """On a torus, with one ring for each mesh axis that a collective names."""
+    min_link_time_ns: float | None = None
+    """On all the links that its devices can use."""
     time_ns: float | None = None
     """With the declared fusion. For a step: its share of its fused group's time."""
     bound: Bound | None = None
     """The busiest unit."""
     min_time_ns: float | None = None
-    """At the floor. This is the ledger's ideal. For a step: its share of it."""
+    """The ledger's ideal: at the floor, which the VPU does not bound. For a step: its share."""
     min_time_bound: Bound | None = None
     attainable_time_ns: float | None = None
     """The time to expect: fused as far as known kernels fuse it, at the rates that they reach."""

@@ -24,7 +24,7 @@ MIB = 1 << 20
 ANSWERS = [
     (-1, ["broken", "failed", None]),
     (1, ["bbbb", pytest.approx(103_300, rel=1e-3)]),
-    (0, ["measured", 9.6]),  # 107 µs over 11.2
+    (0, ["measured", 14.4]),  # 107 µs over 7.44
     (0, ["attention", "missing-fusion"]),
     (0, ["attention", "missing-fusion", "bbbb", 1]),
     (0, [ANY, "bbbb", ["scores", "softmax", "mix"], 49.0]),  # 205.5 MB over 4.2

@@ -52,9 +52,9 @@ def memory_parts(report: MemoryReport) -> Iterator[Part]:
 def theory_parts(report: TheoryReport) -> Iterator[Part]:
     yield from blocks_of(report, complete=True)
     steps = [
-        Point(step.name, theory.flops, theory.hbm_bytes, theory.time_ns)
+        Point(step.name, flops, theory.hbm_bytes, theory.time_ns)
         for step in report.steps
-        if (theory := step.theory).flops and theory.hbm_bytes and theory.time_ns
+        if (flops := _charted_flops(theory := step.theory)) and theory.hbm_bytes and theory.time_ns
     ]
     title = text("chart.roofline", device=report.device)
     ideals = _ideal_points(report.theory, report.theory.min_time_ns)
@@ -89,12 +89,19 @@ def _source(analysis: Analysis) -> str:
     )
 
 
+def _charted_flops(theory: Theory) -> int | None:
+    """The units work side by side, so the sum of their FLOPs would lie above the MXU's roof."""
+    return theory.mxu_flops or theory.flops
+
+
 def _ideal_points(theory: Theory, ideal_ns: float | None) -> list[Point]:
-    if not (theory.flops and theory.min_hbm_bytes and ideal_ns):
+    if not ((flops := _charted_flops(theory)) and theory.min_hbm_bytes and ideal_ns):
         return []
-    points = [Point(text("chart.ideal"), theory.flops, theory.min_hbm_bytes, ideal_ns, BLUE, "D")]
+    if not theory.mxu_flops:  # its roof is the VPU's, which does not bound the floor
+        ideal_ns = max(ideal_ns, theory.vpu_time_ns or 0)
+    points = [Point(text("chart.ideal"), flops, theory.min_hbm_bytes, ideal_ns, BLUE, "D")]
     if theory.hbm_bytes and theory.time_ns and theory.hbm_bytes != theory.min_hbm_bytes:
-        figures = theory.flops, theory.hbm_bytes, theory.time_ns
+        figures = flops, theory.hbm_bytes, theory.time_ns
         points.append(Point(text("chart.declared"), *figures, BLUE, "x"))
     return points
 
@@ -109,7 +116,7 @@ def _roofline(analysis: Analysis) -> Chart | None:
         return None
     theory = analysis.theory if analysis.steps_fit is not False else Theory()
     wholes = _ideal_points(theory, analysis.ideal_ns)
-    flops = theory.flops or analysis.compiled.flops
+    flops = _charted_flops(theory) or analysis.compiled.flops
     known_bytes = analysis.measured.hbm_bytes or analysis.compiled.hbm_bytes
     if flops and analysis.time_ns and (size_bytes := known_bytes or theory.min_hbm_bytes):
         name = _source(analysis) if known_bytes else text("chart.no-bytes", name=_source(analysis))

@@ -59,6 +59,11 @@ def roofline_chart(
         note = f"{label(bandwidth.name)} {format_quantity(bytes_per_s, 'bytes/s')}"
         place = (left * 1.3, left * 1.3 * bytes_per_s)
         axes.annotate(note, place, (8, -4), textcoords="offset points")
+        cache = hardware.cache_bytes_per_s
+        if cache and any(rate > 1.001 * intensity * bytes_per_s for intensity, rate in places):
+            name = f"{text('rates.cache')} {format_quantity(cache, 'bytes/s')}"
+            corner = max(left, max(roofs) / cache)
+            axes.plot([left, corner], [left * cache, corner * cache], "--", color=GREY, label=name)
         if len(wholes) > 1:
             axes.plot(*zip(wholes[0].place, wholes[-1].place, strict=True), ":", color=GREY)
         for at, point in enumerate(parts):

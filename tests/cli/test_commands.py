@@ -82,7 +82,7 @@ def test_a_whole_process_on_an_ascii_terminal():
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     command = [sys.executable, "-m", "tpuperf_gap.cli", SLOW, ATTENTION_STEPS]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert "ideal 11.2 us" in done.stdout
+    assert "ideal 7.44 us" in done.stdout
 
 
 def test_compile_then_analyze(cli, tmp_path):

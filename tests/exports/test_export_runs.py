@@ -9,7 +9,7 @@ import pytest
 from export_samples import ncu, nsys, save, tt_metal, xctrace
 from samples import ATTENTION_STEPS, FIXTURES, ROOT, SHARED, ledger_of, matmul_steps, needs_shared
 from tpuperf_gap import api
-from tpuperf_gap.model.devices import find_hardware, vendor_devices
+from tpuperf_gap.model.devices import devices_called, find_hardware, vendor_devices
 from tpuperf_gap.texts import in_language
 from xplane_builder import Capture
 
@@ -161,7 +161,8 @@ def test_a_tpu_profile_loads_no_other_platform():
 
 def test_every_chip_is_found_by_its_names_and_says_where_its_figures_are_from():
     for hardware in vendor_devices().values():
-        assert all(find_hardware(name) is hardware for name in (hardware.name, *hardware.aliases))
+        assert find_hardware(hardware.name) is hardware
+        assert all(hardware in devices_called(name) for name in hardware.aliases)
         assert (
             hardware.sources["peaks"]
             and f"`{hardware.name}`" in (ROOT / "docs/platforms.md").read_text()

@@ -66,7 +66,7 @@ def test_the_main_job(show, analysis):
     page = show(analysis)
     ledger, roofline, memory = (figure.text_content() for figure in page.locator("figure").all())
     assert all(line.cause in ledger for line in analysis.ledger) and "107.0 µs" in ledger
-    assert "ideal (model): 11.2 µs" in roofline and "measured: 107.0 µs" in roofline
+    assert "ideal (model): 7.44 µs" in roofline and "measured: 107.0 µs" in roofline
     assert "peak 71.3 MB" in memory  # f32[4096,4096] and four bf16[4096,128]
     assert page.locator(".item h3").first.inner_text().startswith("1. missing-fusion")
     page.locator("table").last.get_by_text("FLOPs").click()

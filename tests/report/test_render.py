@@ -34,7 +34,7 @@ def test_the_json_keys_that_programs_rely_on():
 
 def test_the_answer_comes_first_and_fits_a_terminal():
     lines = render(api.analyze(FIXTURES / "synthetic_tpu", ATTENTION_STEPS)).splitlines()
-    assert lines[2].split()[0] == "measured" and "ideal 11.2 µs" in lines[2]
+    assert lines[2].split()[0] == "measured" and "ideal 7.44 µs" in lines[2]
     assert max(map(cell_len, lines)) <= 80
 
 
