@@ -1,6 +1,6 @@
 #!/bin/sh
 # Install the lowest version of each dependency that pyproject.toml allows, and try the product on
-# them. Arguments replace the usual choice of tests: `tests` runs them all.
+# them. Arguments replace the usual choice of the tests that need no extra.
 set -eu
 cd "$(dirname "$0")/.."
 uv=$(command -v uv || echo .bootstrap/bin/uv)
@@ -36,11 +36,12 @@ done
 "$uv" pip install --quiet --python "$venv" --constraint pins.txt pytest hypothesis jsonschema
 [ $# -gt 0 ] || set -- tests/test_released_surface.py tests/store/test_formats.py \
     tests/store/test_store.py tests/cli/test_commands.py tests/report/test_render.py \
-    tests/ingest/test_xplane_readers.py tests/exports/test_export_runs.py tests/whole_profile
+    tests/ingest/test_xplane_readers.py tests/exports/test_export_runs.py \
+    tests/whole_profile/test_memory.py
 within 900 "$venv/bin/pytest" -q "$@"
 
 # The extras come last, since JAX raises the lowest numpy.
 lowest --extra cluster --extra steps
 product steps examples/attention.py:slow --args 'bf16[512,128]' 'bf16[128,512]' 'bf16[512,128]'
-within 300 "$venv/bin/pytest" -q tests/distant/test_cluster.py
+within 300 "$venv/bin/pytest" -q tests/distant/test_cluster.py tests/whole_profile/test_comm.py
 echo "The lowest versions work."
