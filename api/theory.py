@@ -120,24 +120,28 @@ def derive_steps(
         source: A template's name; `"reference.py:fn"`, a JAX function or a lowered one; a file
             of StableHLO or HLO; or a Hugging Face config.json, its folder or its content.
         args: The function's arguments, as `compile_for_tpu` takes them.
-        variables, dtype: For a template or a config.
-        mask: For an attention template: `"causal"`, `"window=1024"` or `"density=0.25"`.
+        variables: The sizes of a template or a config, or those named in `args`: `"bf16[SEQ,128]"`.
+        dtype: For a template or a config.
+        mask: For attention: `"causal"`, `"window=1024"` or `"density=0.25"`.
         mesh: The devices, as `"fsdp=8,tensor=2"`.
-        phase: For a config: `"train"`, `"prefill"` or `"decode"`.
+        phase: For a config: `"train"`, `"prefill"` or `"decode"`. For a template:
+            `"forward"`, `"backward"`, or `"train"` for both.
         remat: In training, `"full"` recomputes each layer, and `"none"` keeps its activations.
         weights, kv_cache: Their dtypes. In training, `weights` is that of a master copy.
     """
     from ..derive import derive
     from ..derive.config import ConfigOptions, read_config, steps_of_config
+    from ..derive.sources import is_template
 
     options = ConfigOptions(phase, remat, weights, kv_cache)
-    if config := read_config(source, is_expected=options != ConfigOptions()):
+    shared_options = ConfigOptions(phase if is_template(source) else None)
+    if config := read_config(source, is_expected=options != shared_options):
         if args or mask:
             raise InputError("--args and --mask are not for a config.json, which states the model")
         return steps_of_config(*config, options, mesh, variables or {}, dtype)
-    if mesh:
-        raise InputError("--mesh is for a config.json")
-    return derive(source, args, variables or {}, dtype, time_limit_s, mask=mask)
+    return derive(
+        source, args, variables or {}, dtype, time_limit_s, mask=mask, mesh=mesh, phase=phase
+    )
 
 
 def steps_schema() -> str:

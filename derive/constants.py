@@ -103,11 +103,9 @@ class Constant:
             values = (np.frombuffer(literal.bf16s, "<u2").astype("<u4") << 16).view("<f4")
         elif array.dtype == "f16":
             values = np.frombuffer(literal.f16s, "<f2")
-        elif array.dtype == "pred":
-            values = np.frombuffer(literal.preds, bool)
         else:
             fields = (literal.s32s, literal.s64s, literal.u32s, literal.u64s, literal.f32s)
-            values = np.array(max(fields, key=len), _kind(array.dtype))
+            values = np.fromiter(max(literal.preds, *fields, key=len), _kind(array.dtype))
         return values.reshape(array.dims)
 
 

@@ -42,6 +42,7 @@ class Grouping:
         for term in live:
             self._read_only_parts(term)
             self._narrow(term)
+        live = [term for term in live if not self._joins_its_slice(term)]
         self._work = [term for term in live if term.operands]
         self._statistics: set[Term] = set()
         self.group_of: dict[Term, Group] = {}
@@ -98,6 +99,20 @@ class Grouping:
         seen = {replace(term.array, dtype=view.dtype) for _, view in self.users[term]}
         if term.operands and not term.is_result and len(seen) == 1:
             term.array = min(term.array, *seen, key=lambda array: array.bits)
+
+    def _joins_its_slice(self, term: Term) -> bool:
+        """An all-reduce of which each device keeps only its own part is a reduce-scatter."""
+        if term.opcode != "all-reduce" or term.is_result or len(self.users[term]) != 1:
+            return False
+        ((part, _),) = self.users[term]
+        devices = term.node.attributes.get("group_size", 1)
+        if part.opcode != "dynamic-slice" or part.array.elements * devices != term.array.elements:
+            return False
+        part.node, part.operands = replace(term.node, opcode="reduce-scatter"), term.operands
+        for view in term.operands:
+            uses = self.users[view.term]
+            uses[:] = [(part if user is term else user, its) for user, its in uses]
+        return True
 
     def _reads_statistic(self, term: Term, full_elements: int) -> bool:
         sources = (view.term for view in term.operands)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from ..basics.errors import InputError, LimitError
 from ..basics.files import decode_text, read_bytes
+from ..basics.mesh import parse_mesh
 from ..model import parse_steps
-from .from_template import from_template
+from .from_template import checked_mask, from_template
 from .steps_text import DerivedSteps
 
 if TYPE_CHECKING:
@@ -25,35 +26,68 @@ def derive(
     time_limit_s: float,
     *,
     mask: str | None = None,
+    mesh: str | Mapping[str, int] | None = None,
+    phase: str | None = None,
 ) -> DerivedSteps:
     is_file = isinstance(source, Path) or (isinstance(source, str) and Path(source).is_file())
-    is_template = isinstance(source, str) and not is_file and re.fullmatch(r"[\w -]*", source)
-    if args and (is_file or is_template):
+    axes = parse_mesh(mesh) if mesh else {}
+    if args and (is_file or is_template(source)):
         hint = f"; name a function in it, as in {source}:fn" if str(source).endswith(".py") else ""
         raise InputError(f"{source}: --args is for a function{hint}")
-    if is_template:
-        return from_template(str(source), variables, dtype, mask)
-    if variables or dtype:
-        raise InputError(
-            "--set and --dtype are for a template; a function's shapes come from --args"
-        )
+    if is_template(source):
+        return from_template(str(source), variables, dtype, mask, axes, phase)
+    if dtype:
+        raise InputError("--dtype is for a template; a function's dtypes come from --args")
+    if mask:
+        mask = checked_mask(mask, variables)
 
-    from ..ingest.hlo.proto import parse_hlo_proto
-    from ..offline.tracing import trace_function
     from .to_steps import steps_of
 
     label = str(source)
     try:
         if is_file or (isinstance(source, str) and ":" not in source):
             module = _read_module(Path(label), time_limit_s)
+            if variables or axes:
+                raise InputError(f"{label}: its sizes are fixed, so it takes no --set or --mesh")
+            derived = steps_of(module, label, mask)
         else:
-            proto, label = trace_function(source, args, time_limit_s)
-            module = parse_hlo_proto(proto)
+            derived, label = _from_function(source, args, variables, axes, mask, time_limit_s)
     except LimitError as error:
         raise InputError(f"{label}: {error}") from None
-    derived = steps_of(module, label, mask)
     derived.warnings += parse_steps(derived.document, label).warnings
     return derived
+
+
+def is_template(source: object) -> bool:
+    is_name = isinstance(source, str) and re.fullmatch(r"[\w -]*", source)
+    return bool(is_name) and not Path(str(source)).is_file()
+
+
+def _from_function(
+    function: object,
+    args: Sequence[object],
+    variables: Mapping[str, float],
+    mesh: Mapping[str, int],
+    mask: str | None,
+    time_limit_s: float,
+) -> tuple[DerivedSteps, str]:
+    from ..ingest.hlo.proto import parse_hlo_proto
+    from ..offline.tracing import trace_calls
+    from .named_sizes import sizes_to_trace, with_sizes, with_variables
+    from .to_steps import steps_of
+
+    traced = sizes_to_trace(args, variables)
+    calls = [with_sizes(args, sizes, set()) for sizes in traced]
+    try:
+        protos, label = trace_calls(function, calls, mesh, time_limit_s)
+    except InputError as error:
+        hint = " (It is also traced with each named size doubled.)" if variables else ""
+        raise InputError(f"{error}{hint}") from None
+    versions = [steps_of(parse_hlo_proto(proto), label, mask) for proto in protos]
+    if variables:
+        documents = [version.document for version in versions]
+        versions[0].document = with_variables(documents, traced, variables, label)
+    return versions[0], label
 
 
 def _read_module(path: Path, time_limit_s: float) -> "Module":

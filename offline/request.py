@@ -8,7 +8,7 @@ from .devices import Target
 REQUEST_FILE = "request.pickle"
 REPLY_FILE = "reply.json"  # {"error": text} or {"warnings": [text]}
 PROFILE_FOLDER = "profile"
-HLO_FILE = "module.pb"
+HLO_FILE = "module{number}.pb"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,13 @@ class Trace:
     program: Program | str | bytes  # or MLIR, as text or bytecode
     label: str  # how messages name the program
     # (args, outputs), pickled apart: their classes may come from the user's file.
+    # For tracing alone, a list of args.
     signature: bytes
+
+
+@dataclass(frozen=True)
+class ShardedTrace(Trace):
+    mesh: dict[str, int]
 
 
 @dataclass(frozen=True)

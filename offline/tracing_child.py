@@ -4,6 +4,7 @@
 # pyright: basic
 
 import json
+import math
 import os
 import pickle
 import sys
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .arguments import ArraySpec
 from .failures import definition_place, explain
@@ -25,30 +28,62 @@ from .request import (
     FileFunction,
     LoweredModule,
     PickledFunction,
-    Trace,
+    ShardedTrace,
 )
 
+# The CPU's compiler has the same partitioner as the others. What it does afterwards is not used.
+_PARTITIONING = {
+    "xla_dump_hlo_pass_re": "spmd-partitioning",
+    "xla_dump_hlo_as_proto": True,
+    "xla_disable_hlo_passes": "constant_folding",
+    "xla_backend_optimization_level": 0,
+}
 
-def _traced(function: Callable[..., object], request: Trace) -> str:
+
+def _lowered(function: Callable[..., object], args: list, request: ShardedTrace, mesh: Any) -> Any:
     def abstract(leaf: object) -> object:
-        is_array = isinstance(leaf, ArraySpec)
-        return jax.ShapeDtypeStruct(leaf.shape, dtype_of(leaf)) if is_array else leaf
+        if not isinstance(leaf, ArraySpec):
+            return leaf
+        spec = PartitionSpec(*(axes or None for axes in leaf.mesh_axes))
+        sharding = NamedSharding(mesh, spec) if mesh else None
+        return jax.ShapeDtypeStruct(leaf.shape, dtype_of(leaf), sharding=sharding)
 
-    args = pickle.loads(request.signature)
     check_argument_count(function, len(args), definition_place(function, request))
     jitted: Any = function if hasattr(function, "lower") else jax.jit(function)
-    traced = jitted.trace(*jax.tree.map(abstract, args))
-    return traced.lower(lowering_platforms=("tpu",)).as_text(debug_info=True)
+    return jitted.trace(*jax.tree.map(abstract, args)).lower(lowering_platforms=("tpu",))
 
 
-def _serve(request: Trace, scratch: Path) -> dict[str, object]:
+def _traced(
+    function: Callable[..., object], args: list, request: ShardedTrace, dump: Path
+) -> bytes:
+    if (devices := math.prod(request.mesh.values())) == 1:
+        return _to_hlo(_lowered(function, args, request, None).as_text(debug_info=True))
+    grid = np.array(jax.devices()[:devices]).reshape(tuple(request.mesh.values()))
+    with jax.set_mesh(mesh := Mesh(grid, tuple(request.mesh))):
+        lowered = _lowered(function, args, request, mesh)
+    partitioned = "*.after_spmd-partitioning.*.pb"
+    try:
+        lowered.compile(_PARTITIONING | {"xla_dump_to": str(dump)})
+    except jax.errors.JaxRuntimeError:
+        # The CPU has no code for some ops, such as a ragged dot, but finds that out later.
+        if not any(dump.glob(partitioned)):
+            raise
+    return max(dump.glob(partitioned)).read_bytes()
+
+
+def _serve(request: ShardedTrace, scratch: Path) -> dict[str, object]:
     program, function = request.program, None
     try:
+        if request.mesh:
+            jax.config.update("jax_num_cpu_devices", math.prod(request.mesh.values()))
         if isinstance(program, FileFunction | PickledFunction):
             function = load_function(program, request.label)
-            program = _traced(function, request)
-        module = program.mlir if isinstance(program, LoweredModule) else program
-        (scratch / HLO_FILE).write_bytes(_to_hlo(module))
+            calls = enumerate(pickle.loads(request.signature))
+            protos = [_traced(function, args, request, scratch / f"dump{at}") for at, args in calls]
+        else:
+            protos = [_to_hlo(program.mlir if isinstance(program, LoweredModule) else program)]
+        for number, proto in enumerate(protos):
+            (scratch / HLO_FILE.format(number=number)).write_bytes(proto)
     except (Exception, SystemExit) as error:
         return {"error": explain(error, request, function)}
     return {"warnings": []}

@@ -117,7 +117,7 @@ def steps_command(
         list[str] | None, Option("--args", metavar="SHAPE...", help="Such as 'bf16[4096,128]'.")
     ] = None,
     template: Annotated[
-        str | None, Option("--template", help="matmul, attention, gqa, mlp, moe or layer_norm.")
+        str | None, Option("--template", help="Such as matmul, attention, gqa, mlp or moe.")
     ] = None,
     settings: SetOption = None,
     dtype: Annotated[
@@ -125,14 +125,14 @@ def steps_command(
     ] = None,
     mask: Annotated[
         str | None,
-        Option("--mask", metavar="causal|window=N|density=X", help="An attention template's mask."),
+        Option("--mask", metavar="causal|window=N|density=X", help="Attention's mask."),
     ] = None,
     mesh: Annotated[
         str | None, Option("--mesh", metavar="fsdp=8,tensor=2", help="The devices, by axis.")
     ] = None,
     phase: Annotated[
         str | None,
-        Option("--phase", metavar="train|prefill|decode", help="What a config's model does."),
+        Option("--phase", metavar="train|prefill|decode", help="For a template: train, backward."),
     ] = None,
     remat: Annotated[
         str | None,

@@ -100,3 +100,11 @@ def tensor_parallel(x, up, down):
         in_specs=(spec(), spec(None, "model"), spec("model")),
         out_specs=spec(),
     )(x, up, down)
+
+
+def causal_gqa(q, k, v):
+    return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+
+def mlp(x, up, down):
+    return jnp.tanh(x @ up) @ down

@@ -8,7 +8,7 @@ from tpuperf_gap import api
 from tpuperf_gap.model import Step, Tensor
 
 SCHEMA = json.loads(api.steps_schema())
-TEMPLATES = ("matmul", "attention", "gqa", "mlp", "moe", "layer_norm")
+TEMPLATES = ("matmul", "attention", "gqa", "mlp", "moe", "layer_norm", "paged_attention")
 
 
 def theory(steps, **options):
