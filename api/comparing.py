@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..basics.errors import InputError, suggestion
-from ..compare.nightly.history import only_ops, series_of, split_series
+from ..compare.nightly.history import series_of, split_series
 from ..compare.nightly.policy import Budgets, matches
-from ..compare.nightly.runs import Run
-from ..compare.nightly.tonight import Gate
+from ..compare.nightly.runs import Run, only_ops
+from ..compare.nightly.tonight import Gate, first_accepted
 from ..ingest.distant import is_url, may_exist
 from ..results.nightly import CheckReport, History
 from ..store import is_store_file
@@ -41,7 +41,15 @@ def history_of(
         parts = [[only_ops(run, op) for run in series] for series in parts]
         if not (parts := [series for series in parts if any(run.time_ns for run in series)]):
             raise InputError(f"--op {op}: no run has a time for such an op; {suggestion(op, ops)}")
-    history = History(op=op, series=[series_of(s, budgets.of(s[0].info.name)) for s in parts])
+    history = History(op=op, series=[])
+    for series in parts:
+        name = series[0].info.name
+        policy = budgets.of(name)
+        since = policy.since
+        first = first_accepted(sources.stored(db).find(since), since, name) if since else None
+        history.series.append(series_of(series, policy, first.place if first else 0))
+        if len({run.info.analysis_version for run in series}) > 1:
+            history.warnings.append(text("history.versions", name=name))
     for name in sorted(known):
         if (count := sum(series.name == name for series in history.series)) > 1:
             history.warnings.append(text("history.split", name=name, count=count))

@@ -54,6 +54,7 @@ def ingest_all(
                 path=found.path,
                 outcome="already-stored" if stored_id else "added",
                 run_id=stored_id or analysis.run_id,
+                refreshed=run.is_refreshed,
                 timing_source="device" if source == "measured" else source,
                 **analysis.model_dump(include={"name", "status", "error", "time_ns"}),
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..basics.errors import InputError
-from ..store import EVENT_TABLES, WAIT_S, Store, is_store_file
+from ..store import EVENT_TABLES, WAIT_S, Row, Store, is_store_file
 from ..texts import text
 
 if TYPE_CHECKING:
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 
 # A run from format 1 has no content_id: its run_id is one.
 _SAME_CONTENT = """
-    SELECT run_id, name, commit, run_at,
+    SELECT run_id, name, commit, run_at, stored_at, analysis_version,
         (SELECT list([key, value]) FROM _stored.labels l WHERE l.run_id = r.run_id) AS labels
-    FROM _stored.runs r WHERE coalesce(content_id, run_id) = ?
+    FROM _stored.runs r WHERE run_id = $1 OR coalesce(content_id, run_id) = $2
+    ORDER BY run_id <> $1
 """
+_KEEP_PLACE = "UPDATE _stored.runs SET run_at = ?, stored_at = ?, name = ?"
 
 
 def open_store(path: Path, *, write: bool = False, wait_s: float | None = None) -> Store:
@@ -46,28 +48,38 @@ class AnalyzedRun:
     """In memory. It holds the whole run but for its events."""
     profile: "Profile"
     stamp: "Stamp"
+    is_refreshed: bool = False
 
-    def write_events(self, store: Store) -> None:
+    def write_events(self, store: Store, run_id: str | None = None) -> None:
         events = [batch for batch in self.profile.batches if batch[0] in EVENT_TABLES]
-        replace(self.profile, batches=events).write(store, self.analysis.run_id)
+        replace(self.profile, batches=events).write(store, run_id or self.analysis.run_id)
 
     def keep_in(self, db: Path, wait_s: float | None = None) -> str | None:
-        """Writes the run, or else returns the id under which the file has it already."""
-        with open_store(db, write=True, wait_s=wait_s) as file, file.transaction():
-            if stored_id := self._stored_as(file):
-                return stored_id
-            file.copy_run(self.store, self.analysis.run_id)
-            self.write_events(file)
-        return None
+        """Writes the run, or else returns the id under which the file has it already.
 
-    def _stored_as(self, file: Store) -> str | None:
-        if file.has_run(self.analysis.run_id):
-            return self.analysis.run_id
-        for row in file.rows(_SAME_CONTENT, self.stamp.content_id):
-            if (
+        Where an earlier version stored it, it gets the new figures, and keeps its id and place.
+        """
+        from ..compare.saving import ANALYSIS_VERSION
+
+        with open_store(db, write=True, wait_s=wait_s) as file, file.transaction():
+            stored = self._stored_in(file)
+            if stored and (stored["analysis_version"] or 1) >= ANALYSIS_VERSION:
+                return stored["run_id"]
+            stored_id = stored["run_id"] if stored else None
+            if stored:
+                file.drop_runs([stored["run_id"]])
+                self.store.rows(_KEEP_PLACE, stored["run_at"], stored["stored_at"], stored["name"])
+                self.is_refreshed = True
+            file.copy_run(self.store, self.analysis.run_id, stored_id)
+            self.write_events(file, stored_id)
+        return stored_id
+
+    def _stored_in(self, file: Store) -> Row | None:
+        for row in file.rows(_SAME_CONTENT, self.analysis.run_id, self.stamp.content_id):
+            if row["run_id"] == self.analysis.run_id or (
                 (row["name"], row["commit"]) == (self.analysis.name, self.stamp.commit)
                 and dict(row["labels"] or []) == self.stamp.labels
                 and self.stamp.time in (None, row["run_at"])
             ):
-                return row["run_id"]
+                return row
         return None

@@ -49,9 +49,8 @@ class Job:
         refuse_unless_writable(Path(db))
         with self.analyzed(keep_events=True) as run:
             if stored_id := run.keep_in(Path(db)):
-                run.analysis.warnings.append(
-                    text("warning.already-stored", db=db, run_id=stored_id)
-                )
+                key = "store.refreshed" if run.is_refreshed else "warning.already-stored"
+                run.analysis.warnings.append(text(key, db=db, run_id=stored_id))
             return run.analysis
 
     def query(self, statement: str, parameters: Mapping[str, object] | None = None) -> QueryResult:

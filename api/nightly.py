@@ -116,14 +116,13 @@ def diff(
     **options: Unpack[ProfileOptions],
 ) -> "Diff":
     """Each is a profile, `FILE:RUN`, or with `db` a reference to a stored run."""
-    from ..compare.nightly.diff import diff_runs
+    from ..compare.nightly.diff import diff_in_series
     from ..compare.nightly.policy import Budgets
     from .run_sources import Jobs, RunSources
 
     with RunSources(Jobs(**options), estimates, wait_s) as sources:
         old, new = (sources.one(run, None if db is None else Path(db)) for run in (before, after))
-        policy = Budgets().of()
-        result = diff_runs(old, new, policy, sources.up_to(old)[-policy.window :])
+        result = diff_in_series(old, new, Budgets().of(), sources.series_with(old))
     result.warnings += dict.fromkeys(sources.warnings)
     return result
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..basics.errors import InputError
 from ..compare import load_rules
-from ..compare.nightly.runs import Run, load_runs, usable
+from ..compare.nightly.loading import load_runs
+from ..compare.nightly.runs import Run
 from ..compare.saving import Stamp
 from ..ingest.distant import may_exist
 from ..model import Hardware, load_hardware
@@ -91,10 +92,10 @@ class RunSources:
             self._stores[key] = StoredRuns(store, self._loaded(store))
         return self._stores[key]
 
-    def up_to(self, run: Run) -> list[Run]:
-        """The stored runs of its name that compare with it, as far as itself."""
+    def series_with(self, run: Run) -> list[Run]:
+        """The stored runs of its name, oldest first."""
         stored = next((s.runs for s in self._stores.values() if run in s.runs), [])
-        return usable(run, [x for x in stored[: run.place + 1] if x.info.name == run.info.name])
+        return [other for other in stored if other.info.name == run.info.name]
 
     def _loaded(self, store: Store) -> list[Run]:
         return [run.as_estimate() if self.estimates else run for run in load_runs(store)]
@@ -103,8 +104,8 @@ class RunSources:
         stamp = Stamp(name or found.name, time=found.time)
         with self.jobs.of(found).analyzed(keep_events=False, stamp=stamp) as analyzed:
             (run,) = self._loaded(analyzed.store)
-            details = run.details  # while the store is open
-        run.load_details = lambda: details
+            details, totals = run.details, run.load_kernel_totals()  # while the store is open
+        run.load_details, run.load_kernel_totals = lambda: details, lambda: totals
         run.info.path, run.info.is_stored = found.path, False
         if found.steps and self.jobs.steps is None:
             self.warnings.append(text("ingest.own-steps", path=found.steps))
@@ -123,7 +124,13 @@ class RunSources:
         for at in (at for at, letter in enumerate(operand) if letter == ":"):
             if is_store_file(Path(operand[:at])):
                 return self.stored(Path(operand[:at])), operand[at + 1 :] or None
-        if db and (self.stored(db).find(operand) or not may_exist(operand)):
+        # A folder that is there may hold a newer capture than the one that was stored from it.
+        found = self.stored(db).find(operand) if db else []
+        is_stored = any(
+            operand not in (run.info.folder, run.info.path) or operand == run.info.name
+            for run in found
+        )
+        if db and (is_stored or not may_exist(operand)):
             return self.stored(db), operand
         return None
 

@@ -4,8 +4,10 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from statistics import median
 
+from ..basics.metrics import short_kernel_name
 from ..model import Steps
 from ..results import Analysis
 from ..store import Row, Store
@@ -14,7 +16,8 @@ _MAX_SAMPLES = 1000
 _LAYOUT = re.compile(r"\{[^{}]*\}|/\*.*?\*/")
 _SAMPLES = """
     SELECT host, device, program_id, any_value(module) AS name,
-        list(duration_ns ORDER BY execution) AS samples_ns
+        list(duration_ns ORDER BY execution) AS samples_ns,
+        list(start_ns ORDER BY execution) AS starts_ns
     FROM _stored.executions WHERE run_id = ? AND counted AND duration_ns IS NOT NULL
     GROUP BY ALL ORDER BY host, device, program_id
 """
@@ -76,14 +79,20 @@ class RunSummary:
         return {
             "input_shapes": _sizes(arguments),
             "step_shapes": _sizes(given.values()),
-            "samples_ns": self._samples_ns(),
+            "samples_ns": _thinned(self._samples_ns()),
+            "period_samples_ns": _thinned(self._period_samples_ns()),
         }
 
-    def _samples_ns(self) -> list[float] | None:
+    def _samples_ns(self) -> list[float]:
         evaluated = "SELECT samples_ns FROM _stored.evaluations WHERE run_id = ?"
         rows = [self._timed] if self._timed else self._store.rows(evaluated, self._analysis.run_id)
-        samples_ns: list[float] = (rows[0]["samples_ns"] if rows else None) or []
-        return samples_ns[:: -(-len(samples_ns) // _MAX_SAMPLES)] if samples_ns else None
+        return (rows[0]["samples_ns"] if rows else None) or []
+
+    def _period_samples_ns(self) -> list[float]:
+        if not self._timed or not self._analysis.measured.period_ns:
+            return []
+        starts_ns = [start_ns for start_ns in self._timed["starts_ns"] if start_ns is not None]
+        return [later - earlier for earlier, later in pairwise(starts_ns)]
 
     def op_costs(self) -> list[Row]:
         timed_ops: dict[str, Row] = {}
@@ -101,6 +110,7 @@ class RunSummary:
             costs.append(
                 op.model_dump(include={"name", "kind", "source_line", "steps", "occurrences"})
                 | {
+                    "family": _family(op.name, op.kind, instruction, timed),
                     "structure": self._structure(instruction, timed),
                     "shape": (instruction and _LAYOUT.sub("", instruction["shape"])[:200]) or None,
                     "position": instruction.get("position") if self._has_order else None,
@@ -132,6 +142,18 @@ class RunSummary:
             parts = [f"{key} {timed[key]}" for key in ("category", "flops") if timed.get(key)]
         plain = "\n".join(sorted(_LAYOUT.sub("", part) for part in parts))
         return hashlib.sha256(plain.encode(errors="replace")).hexdigest()[:12] if parts else None
+
+
+def _thinned(samples_ns: list[float]) -> list[float] | None:
+    return samples_ns[:: -(-len(samples_ns) // _MAX_SAMPLES)] if samples_ns else None
+
+
+def _family(name: str, kind: str, instruction: Row, timed: Row) -> str:
+    """A kernel goes by its name, without the numbers and template arguments of its variants."""
+    opcode = instruction.get("opcode")
+    if opcode in (None, "custom-call"):
+        return re.sub(r"<.*|([._]\d+)+$", "", short_kernel_name(name)) or name
+    return timed.get("category") or (f"{kind} fusion" if opcode == "fusion" else opcode)
 
 
 def _sizes(shapes: Iterable[Sequence[int]]) -> str | None:

@@ -10,6 +10,10 @@ from ..results import Analysis
 from ..store import Store
 from .run_summary import RunSummary
 
+ANALYSIS_VERSION = 2
+"""Raise it with a release that gives the same files other figures. `nightly/versions.py` says how
+the runs of an earlier version are then compared."""
+
 
 @dataclass
 class Stamp:
@@ -35,7 +39,9 @@ def save_analysis(
     now = datetime.now(UTC).replace(tzinfo=None)
     theory, compiled, measured = analysis.theory, analysis.compiled, analysis.measured
     own = {"name", "capture", "status", "error", "partial", "module", "device", "device_assumed"}
-    run = analysis.model_dump(include=own | {"time_ns", "time_source", "warnings"}) | {
+    own |= {"time_ns", "time_source", "time_is_partial", "warnings"}
+    run = analysis.model_dump(include=own) | {
+        "analysis_version": ANALYSIS_VERSION,
         "path": path,
         "stored_at": now,
         "run_at": stamp.time or now,
@@ -52,6 +58,7 @@ def save_analysis(
         "compiled_hbm_bytes": compiled.hbm_bytes,
         "compiled_time_ns": compiled.time_ns,
         "measured_time_ns": measured.time_ns,
+        "period_ns": measured.period_ns,
         "measured_hbm_bytes": measured.hbm_bytes,
         **measured.model_dump(include={"mxu_utilization_pct", "vector_spills", "vector_fills"}),
     }

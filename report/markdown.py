@@ -29,7 +29,8 @@ def _block(block: Block) -> str:
             lines = [f"**{_escaped(block.heading)}**", *map(_escaped, block.lines)]
             return f"{block.number}. " + "  \n    ".join(lines)
         case Bullets():
-            return "\n".join([f"## {block.heading}\n", *(f"- {_escaped(x)}" for x in block.lines)])
+            heading = f"## {_escaped(block.heading)}\n"
+            return "\n".join([heading, *(f"- {_escaped(line)}" for line in block.lines)])
         case Code():
             lines = [*map(printable, block.lines)]
             longest = max(map(len, re.findall("`+", " ".join(lines))), default=0)

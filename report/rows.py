@@ -3,12 +3,14 @@
 import csv
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from io import StringIO
 from typing import Any, cast
 
+from ..basics.terminal import printable
 from ..results.base import Result
 from ..texts import text
 from .document import Block, Paragraph, Table
@@ -61,7 +63,9 @@ def rows_to_csv(table: Rows) -> str:
     def cell(value: Any) -> str:
         # A spreadsheet would run such text as a formula.
         is_formula = isinstance(value, str) and value.lstrip(" \n").startswith(_FORMULA_SIGNS)
-        return "" if _plain(value) is None else "'" * is_formula + _cell(value)
+        # CSV is printed to terminals too. Its quotes can hold a line break or a tab.
+        shown = re.sub(r"[^\n\t]+", lambda part: printable(part[0]), _cell(value))
+        return "" if _plain(value) is None else "'" * is_formula + shown
 
     output = StringIO()
     lines = ([*map(cell, row)] for row in (table.columns, *table.rows))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 TimingSource = Literal["device", "host", "compiler", "model"]
 Direction = Literal["slower", "faster", "same", "noisy", "unknown"]
+Basis = Literal["time", "period"]
 Status = Literal[
     "failed",
     "missing",
@@ -47,6 +48,11 @@ class RunInfo(Result):
     alarms: list[str] = []
     is_stored: bool = True
     """False for a profile that was read just now."""
+    period_ns: float | None = None
+    """From one step's start to the next one's."""
+    analysis_version: int | None = None
+    folder: str | None = None
+    """The one that it came from, such as night_08, where no other run of its name did."""
 
     @property
     def mark(self) -> str:
@@ -55,7 +61,7 @@ class RunInfo(Result):
             return self.path or self.name
         commit = self.commit or ""
         is_hash = len(commit) > 12 and all(letter in "0123456789abcdef" for letter in commit)
-        return (commit[:10] if is_hash else commit) or self.run_id
+        return (commit[:10] if is_hash else commit) or self.folder or self.run_id
 
 
 class IngestedRun(Result):
@@ -68,6 +74,8 @@ class IngestedRun(Result):
     """Why the run failed, or why it could not be read."""
     time_ns: float | None = None
     timing_source: TimingSource | None = None
+    refreshed: bool = False
+    """An earlier version had stored it, and its figures were worked out anew."""
 
 
 class IngestReport(Result):
@@ -132,6 +140,48 @@ class OpChange(Change):
         return self.after or self.before or ""
 
 
+class FamilyChange(Change):
+    """Ops of one family, such as all-to-all, of which one run has more than the other."""
+
+    family: str
+    kind: str | None = None
+    before_count: float
+    """In one execution."""
+    after_count: float
+
+
+class IdleChange(Change):
+    """The device's idle time while the host was in one span."""
+
+    span: str | None
+    """Null where the host recorded none."""
+    activity: str | None = None
+    source_line: str | None = None
+
+
+class CounterChange(Result):
+    name: str
+    op: str | None = None
+    """Null for a figure of the whole run."""
+    unit: str
+    before: float
+    after: float
+
+
+class FixedFinding(Result):
+    """A cause that was an alarm in the first run, and that is cheaper or gone in the second."""
+
+    cause: str
+    finding: Finding
+    """Its costliest in the first run."""
+    promised_ns: float
+    """What the first run's findings of that cause said that a fix would gain."""
+    remaining_ns: float
+    """The same in the second run."""
+    gained_ns: float
+    """How much faster the run got. Causes that were fixed together share that in proportion."""
+
+
 class Diff(Result):
     """From one run to another, per device and execution."""
 
@@ -140,16 +190,25 @@ class Diff(Result):
     before: RunInfo
     after: RunInfo
     direction: Direction
+    basis: Basis = "time"
+    """What the change is of: the period, where the idle time changed; else the device's time."""
     change_ns: float | None = None
     change_pct: float | None = None
     noise_pct: float | None = None
     """A change below this cannot be told from noise; 0 for estimates."""
     cause: str | None = None
     """The named cause that accounts for the most of the change."""
+    cause_from: Literal["findings", "idle-time", "ops"] | None = None
     finding: Finding | None = None
     """Of that cause, in the slower run."""
     causes: list[CauseChange] = []
-    """The ledger's lines. Their changes add up to `change_ns`."""
+    """The ledger's lines, and for the period `idle` too. Their changes add up to `change_ns`."""
+    fixed: list[FixedFinding] = []
+    families: list[FamilyChange] = []
+    """The kinds of op that came or went, the largest change first."""
+    idle: list[IdleChange] = []
+    counters: list[CounterChange] = []
+    """Those that moved, of the whole run and of the ops that changed the most."""
     new_causes: list[str] = []
     gone_causes: list[str] = []
     steps: list[StepChange] = []
@@ -184,6 +243,7 @@ class Shift(Result):
     """False while fewer than three runs show it."""
     cause: str | None = None
     op: OpChange | None = None
+    basis: Basis = "time"
 
 
 class Series(Result):
@@ -192,7 +252,9 @@ class Series(Result):
     name: str
     runs: list[RunInfo]
     noise_pct: float | None = None
-    """The standard deviation from run to run."""
+    """The standard deviation from run to run, of the runs that passed the gate."""
+    noise_limit_pct: float | None = None
+    """A change below this cannot be told from noise: `noise_pct` of the newest run's check."""
     shifts: list[Shift] = []
 
 
@@ -227,6 +289,12 @@ class RunCheck(Result):
     change_pct: float | None = None
     detectable_pct: float | None = None
     """The least slowdown of the whole that would have failed."""
+    noise_pct: float | None = None
+    """A change below this cannot be told from noise; 0 for estimates."""
+    baseline_period_ns: float | None = None
+    period_change_pct: float | None = None
+    period_detectable_pct: float | None = None
+    """The least growth of the period, by idle time, that would have failed."""
     began: RunInfo | None = None
     """The first run that was slower."""
     ops: list[OpChange] = []

@@ -148,13 +148,13 @@ class Store:
         """
         return [row["table_name"] for row in self.rows(statement)]
 
-    def copy_run(self, source: "Store", run_id: str) -> None:
+    def copy_run(self, source: "Store", run_id: str, new_id: str | None = None) -> None:
         """Adds all that `source` holds of a run."""
         for table in source._tables_of_runs():
-            rows = f"FROM _stored.{table} WHERE run_id = ?"
+            rows = f"SELECT * EXCLUDE (run_id) FROM _stored.{table} WHERE run_id = ?"
             with source._explained():
                 fetched = fetch(source._connection, rows, run_id)
-            self.insert(table, fetched)
+            self.insert(table, fetched, run_id=new_id or run_id)
 
     def drop_runs(self, run_ids: Sequence[str]) -> None:
         for table in self._tables_of_runs() if run_ids else ():

@@ -9,6 +9,10 @@ ALTER TABLE _stored.runs ADD COLUMN input_shapes VARCHAR; -- The sizes of the pr
 ALTER TABLE _stored.runs ADD COLUMN step_shapes VARCHAR; -- The same of the steps' inputs, where the steps fit the program
 ALTER TABLE _stored.runs ADD COLUMN samples_ns DOUBLE[]; -- The times that time_ns is the median of, evenly thinned to at most 1,000 (measured)
 ALTER TABLE _stored.runs ADD COLUMN events_pruned BOOLEAN; -- True once prune has dropped its events and stats
+ALTER TABLE _stored.runs ADD COLUMN analysis_version INTEGER; -- Raised when a release corrects how figures are worked out; NULL from formats 1 and 2
+ALTER TABLE _stored.runs ADD COLUMN period_ns DOUBLE; -- Median time from one step's start to the next one's (measured)
+ALTER TABLE _stored.runs ADD COLUMN period_samples_ns DOUBLE[]; -- Each such time, evenly thinned to at most 1,000 (measured)
+ALTER TABLE _stored.runs ADD COLUMN time_is_partial BOOLEAN; -- The time is an estimate that leaves out ops or loop trips
 
 -- The labels that a run was ingested with.
 CREATE TABLE _stored.labels (
@@ -35,3 +39,5 @@ CREATE TABLE _stored.op_costs (
     measured_time_ns DOUBLE, -- Median self time (measured)
     spread_ns DOUBLE -- Between the quartiles of that time over the executions (measured)
 );
+
+ALTER TABLE _stored.op_costs ADD COLUMN family VARCHAR; -- What a user would call ops like it: all-to-all, data formatting, sort, or a kernel's name

@@ -22,7 +22,9 @@ SELECT
     if(r.timing = 'host', NULL, r.time_ns / nullif(r.ideal_time_ns, 0)) AS ratio_to_ideal, -- NULL for host time, which says little about the kernel
     coalesce(r.measured_hbm_bytes, r.compiled_hbm_bytes) AS hbm_bytes, -- HBM traffic: measured, else the compiler's
     p.peak_bytes AS peak_hbm_bytes, -- The program's static peak (compiler)
-    coalesce(f.alarms, []) AS alarms -- The causes of its alarms, the costliest first
+    coalesce(f.alarms, []) AS alarms, -- The causes of its alarms, the costliest first
+    r.period_ns, -- From one step's start to the next one's, idle time included
+    coalesce(r.analysis_version, 1) AS analysis_version -- Figures of different versions may be worked out differently
 FROM _stored.runs r
 LEFT JOIN (
     SELECT run_id, list(key || '=' || value ORDER BY key) AS labels FROM _stored.labels GROUP BY run_id

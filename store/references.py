@@ -1,7 +1,8 @@
 """How people name a stored run.
 
 `latest`; an id or its start; a name; a commit or its start; a label as KEY=VALUE; or NAME@COMMIT,
-where a label may stand for the commit. `~N` after any of them goes N runs of that name back.
+where a label may stand for the commit. So may the folder that a run came from, such as night_08.
+`~N` after any of them goes N runs of that name back.
 """
 
 import re
@@ -26,15 +27,23 @@ def _begins(whole: str | None, start: str) -> bool:
     return len(start) >= _SHORTEST_PREFIX and (whole or "").lower().startswith(start.lower())
 
 
+def folder_of(run: Run) -> str | None:
+    """The folder or file that says which night it was: `night_08`, or `2026-03-01` above `mlp`."""
+    parts = re.split(r"[/\\]", f"{run['path'] or ''}/{run['capture'] or ''}")
+    telling = [part for part in parts if part not in ("", ".", "..", "plugins", "profile")]
+    if telling and run["name"] not in (telling[-1], telling[-1].partition(".")[0]):
+        return telling[-1]
+    return next((part for part in telling[-2:-1] if re.search(r"\d", part)), None)
+
+
 def _marked(runs: list[Run], mark: str) -> list[Run]:
     """A commit may have been stored in its short form, and be asked for in its long one."""
     if exact := [run for run in runs if mark == run["commit"] or mark in run["labels"]]:
         return exact
-    if not re.fullmatch(r"[\da-fA-F]+", mark):
-        return []
+    hashed = runs if re.fullmatch(r"[\da-fA-F]+", mark) else []
     return [
-        run for run in runs if _begins(run["commit"], mark) or _begins(mark, run["commit"] or "")
-    ]
+        run for run in hashed if _begins(run["commit"], mark) or _begins(mark, run["commit"] or "")
+    ] or [run for run in runs if mark == folder_of(run)]
 
 
 def matching_runs(runs: list[Run], reference: str | None) -> list[Run]:

@@ -5,22 +5,35 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ...results.nightly import CauseChange, Diff, Direction, OpChange, StepChange
 from ...texts import text
-from .noise import to_log, to_percent
+from .blame import IDLE, LEAST_SHARE, blame, fixed_findings, main_cause
+from .changes import counter_changes, family_changes, idle_changes
+from .likeness import differences, usable
+from .noise import to_percent
 from .pairing import op_change, pair_ops
 from .policy import Policy
-from .runs import Run, StepGroup, differences
-from .slow_ops import slower_ops
+from .runs import Run, StepGroup
 from .slowdown import Comparison
+from .track import Track
+from .verdict import Verdict
+from .versions import in_one_version
 
-_NO_CAUSE = ("ideal", "unexplained")
-_LEAST_SHARE = 0.15
-"""Of a change. A cause that is priced as a share of the time grows with any slowdown."""
+
+def diff_in_series(before: Run, after: Run, policy: Policy, series: Sequence[Run]) -> Diff:
+    """`series` holds `before` if that is stored. Noise is then what the gate takes it to be."""
+    later = before if after in series and after.place < before.place else after
+    stop = series.index(later) if later in series else len(series)
+    *earlier, judged = in_one_version([*series[:stop], later])
+    verdict = Track(usable(judged, earlier), policy).judge(judged) if judged.time_ns else None
+    before, after = in_one_version([before, after])
+    return diff_runs(before, after, policy, verdict)
 
 
-def diff_runs(before: Run, after: Run, policy: Policy, history: Sequence[Run] = ()) -> Diff:
+def diff_runs(before: Run, after: Run, policy: Policy, gate: Verdict | None = None) -> Diff:
+    """`gate` says what is noise; without it, the two runs' samples do."""
     diff = Diff(before=before.info, after=after.info, direction="unknown")
     diff.differences = differences(before, after)
     diff.warnings = [text("diff.incomparable", difference=found) for found in diff.differences]
+    diff.warnings += [text("diff.partial", run=x.info.mark) for x in (before, after) if x.partial]
     diff.warnings += caveats(before, after)
     for run in (before, after):
         if run.info.status == "failed":
@@ -31,16 +44,23 @@ def diff_runs(before: Run, after: Run, policy: Policy, history: Sequence[Run] = 
         return diff
     old, new = before.details, after.details
     if before.time_ns and after.time_ns:
-        comparison = Comparison(after, [before], policy, history)
-        diff.direction = _direction(comparison)
-        diff.change_ns = after.time_ns - before.time_ns
-        diff.change_pct, diff.noise_pct = map(to_percent, (comparison.change, comparison.margin))
+        _add_change(
+            diff, _verdict(after, before, policy, gate), _verdict(before, after, policy, gate)
+        )
     if old.ledger and new.ledger:
-        diff.causes = _cause_changes(old.ledger, new.ledger)
-    if diff.direction not in ("same", "unknown"):
-        diff.cause = _main_cause(diff.causes)
-    diff.new_causes = [cause for cause in after.info.alarms if cause not in before.info.alarms]
-    diff.gone_causes = [cause for cause in before.info.alarms if cause not in after.info.alarms]
+        ledgers = [
+            run.details.ledger
+            | (
+                {IDLE: run.info.period_ns - run.time_ns}
+                if diff.basis == "period" and run.info.period_ns
+                else {}
+            )
+            for run in (before, after)
+        ]
+        diff.causes = _cause_changes(*ledgers)
+    if before.info.analysis_version == after.info.analysis_version:
+        diff.new_causes = [cause for cause in after.info.alarms if cause not in before.info.alarms]
+        diff.gone_causes = [cause for cause in before.info.alarms if cause not in after.info.alarms]
     diff.steps = _step_changes(old.groups, new.groups)
     if old.ops and new.ops:
         diff.ops_measured = all(
@@ -49,32 +69,53 @@ def diff_runs(before: Run, after: Run, policy: Policy, history: Sequence[Run] = 
         )
         pairs = pair_ops(old.ops, new.ops, diff.ops_measured)
         diff.ops = sorted((op_change(pair, diff.ops_measured) for pair in pairs), key=_size)
+        diff.families = family_changes(old.ops, new.ops, diff.ops_measured)
         name_causes(diff.ops, diff.causes, before, after)
-    slower = new if (diff.change_ns or 0) > 0 else old
-    grown = {op.after if slower is new else op.before for op in diff.ops if op.cause == diff.cause}
-    of_cause = [finding for finding in slower.findings if finding.cause == diff.cause]
-    diff.finding = max(of_cause, key=lambda found: bool(grown & set(found.ops)), default=None)
+    diff.idle = idle_changes(old.idle, new.idle)
+    diff.counters = counter_changes(old.counters, new.counters, diff.ops)
+    if diff.change_ns and diff.direction != "same":
+        blame(diff, before, after)
+        diff.fixed = fixed_findings(diff, before, after)
     return diff
 
 
 def caveats(before: Run, after: Run) -> list[str]:
     """What does not stop a comparison, but may explain its result."""
-    found = [text("diff.partial", run=run.info.mark) for run in (before, after) if run.partial]
+    found: list[str] = []
     old, new = ((run.module or "").partition("(")[0] for run in (before, after))
     if old and new and old != new:
         found.append(text("diff.other-program", before=old, after=new))
     if after.is_measured and after.content_id and after.content_id == before.content_id:
         found.append(text("diff.same-files", before=before.info.mark, after=after.info.mark))
-    return list(dict.fromkeys(found))
+    return found + [text("diff.older", run=x.info.mark) for x in (before, after) if x.stored]
 
 
-def _direction(comparison: Comparison) -> Direction:
-    if comparison.is_slower or comparison.is_faster:
-        return "slower" if comparison.is_slower else "faster"
-    if comparison.run.is_measured and slower_ops(comparison)[1] and comparison.change > 0:
-        return "slower"
-    looks_faster = -comparison.change >= to_log(comparison.policy.min_effect_pct)
-    return "noisy" if looks_faster or comparison.is_too_noisy else "same"
+def _verdict(run: Run, other: Run, policy: Policy, gate: Verdict | None) -> Verdict:
+    time, period = Comparison(run, [other], policy), None
+    if run.by_period and other.by_period:
+        period = Comparison(run.by_period, [other.by_period], policy)
+    if gate:
+        time.take_noise_from(gate.time.comparison)
+        if period and gate.period:
+            period.take_noise_from(gate.period.comparison)
+    return Verdict(time, period)
+
+
+def _add_change(diff: Diff, forward: Verdict, backward: Verdict) -> None:
+    """A run is faster than another where the gate would fail the other against it."""
+    shown = forward.time.comparison
+    direction: Direction
+    if forward.period and (forward.stall or backward.stall):
+        diff.basis, shown = "period", forward.period.comparison
+        direction = "slower" if forward.stall else "faster"
+    elif shown.change > 0 and forward.reason:
+        direction = "slower"
+    elif shown.change < 0 and backward.reason:
+        direction = "faster"
+    else:
+        direction = "noisy" if -shown.change >= shown.least or shown.is_too_noisy else "same"
+    diff.direction, diff.change_ns = direction, shown.run.time_ns - shown.baseline_ns
+    diff.change_pct, diff.noise_pct = to_percent(shown.change), to_percent(shown.margin)
 
 
 def _size(op: OpChange) -> tuple[float, int]:
@@ -89,19 +130,8 @@ def _cause_changes(old: Mapping[str, float], new: Mapping[str, float]) -> list[C
         if any(times := (old.get(cause, 0), new.get(cause, 0)))
         for was, now in [times]
     ]
-    places = {"ideal": -1, "unexplained": 1}
+    places = {"ideal": -1, "unexplained": 1, IDLE: 2}
     return sorted(changes, key=lambda c: (places.get(c.cause, 0), -abs(c.change_ns or 0)))
-
-
-def _main_cause(changes: Sequence[CauseChange]) -> str | None:
-    total_ns = sum(change.change_ns or 0 for change in changes)
-    shares = {
-        change.cause: (change.change_ns or 0) / total_ns
-        for change in changes
-        if total_ns and change.cause not in _NO_CAUSE
-    }
-    cause = max(shares, key=lambda name: shares[name], default=None)
-    return cause if cause and shares[cause] >= _LEAST_SHARE else None
 
 
 def name_causes(
@@ -119,7 +149,7 @@ def name_causes(
         sign, name = (1, op.after) if size > 0 else (-1, op.before)
         moved = {cause: sign * changes_ns.get(cause, 0) for cause in at_op.get((sign, name), ())}
         cause = max(sorted(moved), key=lambda name: moved[name], default=None)
-        if size and cause and moved[cause] > _LEAST_SHARE * abs(op.change_ns or 0):
+        if size and cause and moved[cause] > LEAST_SHARE * abs(op.change_ns or 0):
             op.cause = cause
 
 
@@ -154,5 +184,5 @@ def _step_change(steps: list[str], old: list[StepGroup], new: list[StepGroup]) -
         change_ns=sum(now.values()) - sum(was.values()) if was and now else None,
         before_hbm_bytes=sum(group.hbm_bytes or 0 for group in old) or None,
         after_hbm_bytes=sum(group.hbm_bytes or 0 for group in new) or None,
-        cause=_main_cause(_cause_changes(was, now)) if was and now else None,
+        cause=main_cause(_cause_changes(was, now)) if was and now else None,
     )

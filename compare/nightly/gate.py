@@ -8,14 +8,14 @@ from ...basics.units import format_time
 from ...results.nightly import Outcome, RunCheck, Status
 from ...texts import text
 from .diff import caveats, diff_runs, name_causes
-from .history import typical
-from .levels import LASTING, Level, Move
-from .limits import budget_outcomes
-from .noise import to_log, to_percent
+from .likeness import differences, usable
+from .limits import budget_outcomes, gaps_in_evidence
+from .noise import to_percent
 from .policy import Policy
-from .runs import Run, differences, usable
-from .slow_ops import slower_ops
-from .slowdown import Comparison, levels_of
+from .runs import Run
+from .track import Track
+from .verdict import Trend, Verdict
+from .versions import in_one_version
 
 _MOST_OPS = 20
 
@@ -35,33 +35,49 @@ def check_run(
     if not run.time_ns:
         return _ended(check, policy, "missing", text("check.no-time")), []
 
-    history = usable(run, earlier)[-policy.window :]
     offered = earlier if named is None else named
-    baseline = history if named is None else usable(run, named)[-policy.window :]
+    *others, run = in_one_version([*earlier, *(named or ()), run])
+    track = Track(usable(run, others[: len(earlier)]), policy, peers)
+    fitting = None if named is None else usable(run, others[len(earlier) :])[-policy.window :]
+    verdict = track.judge(run, fitting)
+    baseline = verdict.time.comparison.baseline if verdict else []
     warnings: list[str] = []
-    if baseline:
-        baseline = _best_level(history, policy) if named is None else baseline
-        comparison = Comparison(run, baseline, policy, history, peers)
-        check.outcomes.append(_time_outcome(check, comparison, follows=named is None))
-        warnings = caveats(history[-1] if named is None else baseline[-1], run)
-    elif timed := [other for other in offered if other.time_ns]:
-        message = text("check.incomparable", differences="; ".join(differences(timed[-1], run)))
-        check.outcomes.append(Outcome(test="time", status="incomparable", message=message))
-    elif named:
-        message = text("check.baseline-untimed", run=named[-1].info.mark)
-        check.outcomes.append(Outcome(test="time", status="incomparable", message=message))
+    if verdict:
+        check.outcomes.append(_time_outcome(check, verdict, follows=named is None))
+        warnings = caveats(track.nights[-1] if named is None else baseline[-1], run)
     else:
-        key = "check.not-in-baseline" if earlier and named is not None else "check.no-baseline"
-        message = text(key, time=format_time(run.time_ns))
-        check.outcomes.append(Outcome(test="time", status="no-baseline", message=message))
+        check.outcomes.append(
+            _without_baseline(run, offered, is_named=named is not None, has_history=bool(earlier))
+        )
+    gaps = [*gaps_in_evidence(run, baseline)]
+    if verdict and not verdict.fails and any(other.partial for other in baseline):
+        gaps.append(text("check.partial-baseline"))
+    if gaps and policy.fail_when_partial:
+        check.outcomes.append(Outcome(test="run", status="missing", message=" ".join(gaps)))
     check.outcomes += budget_outcomes(run, baseline, policy)
 
     settle(check, policy)
-    if baseline and not check.passed:
-        before = typical(baseline)
-        check.diff = diff_runs(before, run, policy, history)
+    if verdict and not check.passed:
+        before = verdict.typical
+        check.diff = diff_runs(before, run, policy, verdict)
         name_causes(check.ops, check.diff.causes, before, run)
     return check, [f"{info.name}: {warning}" for warning in warnings]
+
+
+def _without_baseline(
+    run: Run, offered: Sequence[Run], *, is_named: bool, has_history: bool
+) -> Outcome:
+    timed = [other for other in offered if other.time_ns]
+    if timed and (found := differences(timed[-1], run)):
+        message = text("check.incomparable", differences="; ".join(found))
+        return Outcome(test="time", status="incomparable", message=message)
+    if is_named and offered:
+        message = text("check.baseline-untimed", run=offered[-1].info.mark)
+        return Outcome(test="time", status="incomparable", message=message)
+    key = "check.not-in-baseline" if is_named and has_history else "check.no-baseline"
+    return Outcome(
+        test="time", status="no-baseline", message=text(key, time=format_time(run.time_ns))
+    )
 
 
 def missing(name: str, policy: Policy, message: str) -> RunCheck:
@@ -87,68 +103,49 @@ def settle(check: RunCheck, policy: Policy) -> RunCheck:
     return check
 
 
-def _best_level(history: Sequence[Run], policy: Policy) -> Sequence[Run]:
-    """So a slowdown does not become the baseline by lasting, and a speed-up is not lost again."""
-    levels = levels_of(history, policy).levels
-    ends = levels[0], levels[-1]
-    lasting = [x for x in levels if x in ends or len(x) >= policy.method.enough_runs]
-    best = min(lasting, key=lambda level: level.log)
-    if levels[-1].log - best.log < to_log(policy.min_effect_pct):
-        best = levels[-1]
-    return history[best.start : best.stop]
-
-
-def _time_outcome(check: RunCheck, comparison: Comparison, *, follows: bool) -> Outcome:
+def _time_outcome(check: RunCheck, verdict: Verdict, *, follows: bool) -> Outcome:
     """`follows`: the baseline is part of the history, so the runs since then count too."""
-    run, policy = comparison.run, comparison.policy
-    least = to_log(policy.min_effect_pct)
-    check.baseline = [other.info for other in comparison.baseline]
-    check.baseline_time_ns = comparison.baseline_ns
-    check.change_pct = to_percent(comparison.change)
-    check.detectable_pct = to_percent(max(comparison.margin, least))
-    ops, ops_fail = slower_ops(comparison)
-    move, level = _slower_since(comparison) if follows else (None, None)
-    # Several runs together show what one cannot, unless this one is back at the old time.
-    has_lasted = bool(
-        level
-        and len(level) >= LASTING
-        and (rise := level.log - math.log(comparison.baseline_ns)) >= least
-        and comparison.change >= rise / 2
-    )
-    status: Status = "noisy" if comparison.is_too_noisy else "ok"
-    key = "faster" if comparison.is_faster else status
-    if comparison.is_slower or ops_fail or has_lasted:
-        key = "slower" if comparison.is_slower else "lasting" if has_lasted else "ops-slower"
-        status = "drift" if move and move.is_drift else "regression"
-        check.ops = ops[:_MOST_OPS]
+    time = verdict.time.comparison
+    check.baseline = [other.info for other in time.baseline]
+    check.baseline_time_ns = time.baseline_ns
+    check.change_pct, check.noise_pct = to_percent(time.change), to_percent(time.margin)
+    check.detectable_pct = to_percent(max(time.margin, time.least))
+    if period := verdict.period and verdict.period.comparison:
+        check.baseline_period_ns = period.baseline_ns
+        check.period_change_pct = to_percent(period.change)
+        check.period_detectable_pct = to_percent(max(period.margin, period.least))
+
+    status: Status = "noisy" if time.is_too_noisy else "ok"
+    key = verdict.reason or ("faster" if time.is_faster else status)
+    sentences = [_sentence(key, verdict.time, work=verdict.more_work if key == "more-work" else "")]
+    if verdict.stall:
+        idle = verdict.stall.comparison
+        before, after = format_time(idle.baseline_idle_ns), format_time(idle.run.idle_ns)
+        stall = _sentence("stall", verdict.stall, idle_before=before, idle=after)
+        sentences = [*sentences, stall] if verdict.reason else [stall]
+    if verdict.fails:
+        status = "drift" if verdict.is_drift else "regression"
+        check.ops = verdict.ops[:_MOST_OPS] if verdict.reason else []
         if follows:
-            # Where only the ops show it, the totals cannot say since when.
-            start = comparison.first_like_it(comparison.history) if key == "slower" else -1
-            check.began = [*comparison.history, run][move.start if move else start].info
-    count = len(comparison.baseline)
-    message = text(
+            check.began = verdict.began.info
+    return Outcome(test="time", status=status, message=" ".join(sentences))
+
+
+def _sentence(key: str, trend: Trend, **more: str | None) -> str:
+    comparison, count = trend.comparison, len(trend.comparison.baseline)
+    level = trend.rise[1] if key == "lasting" else None
+    return text(
         f"check.{key}",
-        time=format_time(run.time_ns),
+        time=format_time(comparison.run.time_ns),
         baseline=text(
             "check.of-runs" if count > 1 else "check.of-run",
             time=format_time(comparison.baseline_ns),
             count=count,
             run=comparison.baseline[0].info.mark,
         ),
-        change=check.change_pct,
-        detectable=check.detectable_pct,
+        change=to_percent(comparison.change),
+        detectable=to_percent(max(comparison.margin, comparison.least)),
         level=format_time(math.exp(level.log)) if level else "",
         runs=len(level) if level else 0,
+        **more,
     )
-    return Outcome(test="time", status=status, message=message)
-
-
-def _slower_since(comparison: Comparison) -> tuple[Move | None, Level | None]:
-    """The first of the slowdowns that lead up to this run, and the level that they reach."""
-    levels = levels_of([*comparison.history, comparison.run], comparison.policy)
-    first = None
-    for move in reversed(levels.moves()):
-        if move.after.log < move.before.log:
-            break
-        first = move
-    return first, levels.levels[-1] if first else None

@@ -1,17 +1,20 @@
 """The trend of each series of runs, and the run at which each change began."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from statistics import median
 
 from ...results.nightly import Series, Shift
 from .diff import diff_runs
 from .levels import LASTING, Level, Move
+from .likeness import differences, usable
 from .noise import to_percent
-from .policy import Policy, matches
-from .runs import Run, differences
-from .slowdown import Comparison, levels_of
+from .policy import Policy
+from .runs import Run, by_period, typical
+from .slowdown import Comparison, levels_of, steady_levels
+from .track import Track
+from .verdict import Verdict
+from .versions import in_one_version
 
 _LEAST_OP_SHARE = 1 / 3
 
@@ -37,71 +40,87 @@ def _newest_timed(series: Sequence[Run]) -> list[Run]:
     return next(([run] for run in reversed(series) if run.time_ns), [])
 
 
-def only_ops(run: Run, pattern: str) -> Run:
-    """The run with the time of those ops that a pattern matches, by name, scope, line or step."""
-    ops = [
-        op
-        for op in run.details.ops
-        if any(
-            matches(word, pattern)
-            for word in (op.name, op.scope, op.source_line, *(op.steps or ()))
-            if word
-        )
-    ]
-    time_ns = sum(op.time_ns(run.is_measured) or 0 for op in ops) or None
-    hbm_bytes = sum(op.hbm_bytes or 0 for op in ops) or None
-    of_whole = dict.fromkeys(("ideal_time_ns", "ratio_to_ideal", "peak_hbm_bytes"))
-    info = run.info.model_copy(update={"time_ns": time_ns, "hbm_bytes": hbm_bytes} | of_whole)
-    details = replace(run.details, ops=ops, ledger={}, groups=[])
-    return replace(run, info=info, load_details=lambda: details, samples_ns=())
-
-
-def typical(runs: Sequence[Run]) -> Run:
-    """The newest of those nearest to the median time."""
-    middle_ns = median(run.time_ns for run in runs)
-    return min(reversed(runs), key=lambda run: abs(run.time_ns - middle_ns))
-
-
-def _fresh_move(runs: Sequence[Run], last: Level, policy: Policy) -> list[Move]:
-    """A change in the newest run or two, which is no level yet but which the gate would see."""
-    if len(last) < 2:
-        return []
-    comparison = Comparison(runs[-1], runs[last.start : -1], policy, runs[-policy.window - 1 : -1])
+def _fresh_gain(runs: Sequence[Run], verdict: Verdict) -> list[Move]:
+    """A speed-up in the newest run or two, which is no level yet."""
+    comparison = verdict.time.comparison
     start = comparison.first_like_it(runs[:-1])
-    is_fresh = start > max(last.start, len(runs) - LASTING)
-    if not is_fresh or not (comparison.is_slower or comparison.is_faster):
+    if not comparison.is_faster or start <= len(runs) - LASTING:
         return []
-    before = Level(last.start, start, math.log(comparison.baseline_ns))
+    before = Level(0, start, math.log(comparison.baseline_ns))
     return [Move(start, before, Level(start, len(runs), math.log(runs[-1].time_ns)), False)]
 
 
-def series_of(runs: Sequence[Run], policy: Policy) -> Series:
+def _shift(runs: Sequence[Run], move: Move, before: Run, policy: Policy) -> Shift:
+    """`runs` may be periods."""
+    began, last_before, after = (
+        run.period_of or run
+        for run in (
+            runs[move.start],
+            runs[move.start - 1],
+            typical(runs[move.after.start : move.after.stop]),
+        )
+    )
+    diff = diff_runs(before.period_of or before, after, policy)
+    op = next(iter(diff.ops), None)
+    op_share = (op.change_ns or 0) / diff.change_ns if op and diff.change_ns else 0
+    return Shift(
+        kind="drift" if move.is_drift else "step",
+        basis="period" if before.period_of else "time",
+        began=began.info,
+        last_before=last_before.info,
+        before_ns=math.exp(move.before.log),
+        after_ns=math.exp(move.after.log),
+        change_pct=to_percent(move.after.log - move.before.log),
+        confirmed=len(runs) - move.start >= LASTING or not began.is_measured,
+        cause=diff.cause,
+        op=op if op_share >= _LEAST_OP_SHARE else None,
+    )
+
+
+def _shifts_of_levels(timed: Sequence[Run], policy: Policy) -> Iterator[Shift]:
+    for move in levels_of(timed, policy).moves():
+        yield _shift(timed, move, typical(timed[move.before.start : move.before.stop]), policy)
+    periods = by_period(timed)
+    for move in levels_of(periods, policy).moves() if len(periods) > 1 else ():
+        before, after = (typical(periods[x.start : x.stop]) for x in (move.before, move.after))
+        fast, slow = sorted((before, after), key=lambda run: run.time_ns)
+        comparison = Comparison(slow, [fast], policy, periods[move.before.start : move.before.stop])
+        if comparison.idle_grew:
+            yield _shift(periods, move, before, policy)
+
+
+def _open_regression(timed: Sequence[Run], verdict: Verdict, policy: Policy) -> Shift:
+    comparison = verdict.trend.comparison
+    runs = by_period(timed) if comparison.run.period_of else timed
+    start = next(
+        at for at, run in enumerate(runs) if (run.period_of or run).place >= verdict.began.place
+    )
+    before = Level(0, start, math.log(comparison.baseline_ns))
+    after = Level(start, len(runs), math.log(median(run.time_ns for run in runs[start:])))
+    return _shift(runs, Move(start, before, after, False), typical(comparison.baseline), policy)
+
+
+def series_of(runs: Sequence[Run], policy: Policy, accepted_place: int = 0) -> Series:
+    """The runs before `accepted_place` are shown, but the newest is not held against them."""
     series = Series(name=runs[0].info.name, runs=[run.info for run in runs])
-    timed = [run for run in runs if run.time_ns]
+    timed = in_one_version([run for run in runs if run.time_ns])
     if len(timed) < 2:
         return series
-
-    def within(level: Level) -> Run:
-        return typical(timed[level.start : level.stop])
-
-    levels = levels_of(timed, policy)
-    if timed[0].is_measured and len(timed) >= policy.method.enough_runs:
-        series.noise_pct = to_percent(levels.scatter())
-    for move in [*levels.moves(), *_fresh_move(timed, levels.levels[-1], policy)]:
-        diff = diff_runs(within(move.before), within(move.after), policy)
-        op = next(iter(diff.ops), None)
-        op_share = (op.change_ns or 0) / diff.change_ns if op and diff.change_ns else 0
-        series.shifts.append(
-            Shift(
-                kind="drift" if move.is_drift else "step",
-                began=timed[move.start].info,
-                last_before=timed[move.start - 1].info,
-                before_ns=math.exp(move.before.log),
-                after_ns=math.exp(move.after.log),
-                change_pct=to_percent(move.after.log - move.before.log),
-                confirmed=len(timed) - move.start >= LASTING or not timed[0].is_measured,
-                cause=diff.cause,
-                op=op if op_share >= _LEAST_OP_SHARE else None,
-            )
-        )
+    shifts = list(_shifts_of_levels(timed, policy))
+    earlier = usable(timed[-1], [run for run in timed[:-1] if run.place >= accepted_place])
+    track = Track(earlier, policy)
+    if verdict := track.judge(timed[-1]):
+        if timed[0].is_measured:
+            series.noise_limit_pct = to_percent(verdict.time.comparison.margin)
+            passed = [*track.passed, *([] if verdict.fails else timed[-1:])]
+            if len(passed) >= policy.method.enough_runs:
+                series.noise_pct = to_percent(steady_levels(passed, policy).scatter())
+        # What the gate fails is a change, even where the times alone are too noisy to show it.
+        since = {run.info.run_id for run in timed if run.place >= verdict.began.place}
+        if verdict.fails and not any(x.began.run_id in since and x.change_pct > 0 for x in shifts):
+            shifts.append(_open_regression(timed, verdict, policy))
+        for move in _fresh_gain(timed, verdict):
+            shifts.append(_shift(timed, move, typical(verdict.time.comparison.baseline), policy))
+    first_at_run = {shift.began.run_id: shift for shift in reversed(shifts)}
+    series.shifts = [first_at_run[x.run_id] for x in series.runs if x.run_id in first_at_run]
     return series

@@ -7,17 +7,17 @@ from statistics import median
 from ...basics.units import format_bytes, format_time
 from ...results.nightly import Outcome
 from ...texts import first_few, text
-from .history import only_ops, typical
-from .noise import median_error, t_critical
+from .noise import t_critical
 from .policy import Policy
-from .runs import Run
+from .runs import Run, only_ops, typical
+from .versions import correction, is_older
 
 _DOUBT = 0.025
 """A time is over its budget once the 95 % interval of its median is."""
 
 
 def budget_outcomes(run: Run, baseline: Sequence[Run], policy: Policy) -> Iterator[Outcome]:
-    info, error = run.info, median_error(run.samples_ns)
+    info, error = run.info, run.error
     doubt = error * t_critical(_DOUBT, min(len(run.samples_ns) - 1, 100)) if error else 0
     limits: list[tuple[str, float | None, float | None, Callable[[float], str], float]] = [
         ("max_time", info.time_ns, policy.max_time, format_time, doubt),
@@ -32,20 +32,43 @@ def budget_outcomes(run: Run, baseline: Sequence[Run], policy: Policy) -> Iterat
         time_ns, what = only_ops(run, pattern).info.time_ns, text("budget.max_op_time", op=pattern)
         outcome = _within("max_op_time", what, time_ns, limit, format_time, doubt)
         yield outcome.model_copy(update={"test": f"max_op_time.{pattern}"})
+    yield from growth_outcomes(run, baseline, policy)
+
+
+def gaps_in_evidence(run: Run, baseline: Sequence[Run]) -> Iterator[str]:
+    """Why its time may not be the whole truth: the slow part could be the one that is missing."""
+    if run.partial:
+        yield text("check.partial")
+    for last in baseline[-1:]:
+        if 0 < run.devices < last.devices:
+            yield text("check.fewer-devices", count=run.devices, before=last.devices)
+        if run.time_is_partial and not last.time_is_partial and not is_older(last, run):
+            yield text("check.partial-estimate")
+
+
+def growth_outcomes(run: Run, baseline: Sequence[Run], policy: Policy) -> Iterator[Outcome]:
+    """The budgets that are relative to the baseline."""
     if not baseline:
         return
+    current = [other for other in baseline if not is_older(other, run)]
     if (limit := policy.max_hbm_growth_pct) is not None:
         # Measured bytes and the compiler's are not the same figure.
         if run.measured_hbm_bytes and any(other.measured_hbm_bytes for other in baseline):
             sizes = [other.measured_hbm_bytes for other in (run, *baseline)]
+        elif current:
+            sizes = [other.compiled_hbm_bytes for other in (run, *current)]
         else:
-            sizes = [other.compiled_hbm_bytes for other in (run, *baseline)]
+            factor = correction(baseline[-1], lambda op: op.hbm_bytes)
+            sizes = [run.compiled_hbm_bytes, round((baseline[-1].compiled_hbm_bytes or 0) * factor)]
         yield _growth("max_hbm_growth_pct", "max_hbm_bytes", sizes, limit)
     if (limit := policy.max_peak_memory_growth_pct) is not None:
         sizes = [other.info.peak_hbm_bytes for other in (run, *baseline)]
         yield _growth("max_peak_memory_growth_pct", "max_peak_memory", sizes, limit)
-    if policy.fail_on_new_causes:
-        yield _new_causes(run, baseline, policy)
+    if policy.fail_on_new_causes and current:
+        yield _new_causes(run, current, policy)
+    elif policy.fail_on_new_causes:
+        message = text("budget.older-alarms")
+        yield Outcome(test="fail_on_new_causes", status="no-baseline", message=message)
 
 
 def _times(ratio: float) -> str:

@@ -53,6 +53,7 @@ _ROUNDS: list[tuple[Method, Callable[[OpCost], Hashable]]] = [
     ("structure", lambda op: op.shape and op.structure),
     ("name", lambda op: (_stem(op.name), op.shape)),
     ("name", lambda op: _stem(op.name) != "fusion" and _stem(op.name).rstrip("0123456789")),
+    ("name", lambda op: op.kind == "kernel" and op.family),
 ]
 
 

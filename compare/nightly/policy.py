@@ -61,6 +61,9 @@ class _Table(BaseModel):
 class Method(_Table):
     run_noise_pct: Percent
     unknown_noise_pct: Percent
+    idle_jitter_pct: Percent
+    dispatch_jitter_pct: Percent
+    dispatch_time: Time
     enough_runs: Annotated[int, Field(ge=2)]
     most_freedom: Annotated[int, Field(ge=2, le=1000)]
     shift_sds: Annotated[float, Field(gt=0)]
@@ -86,6 +89,8 @@ class Policy(_Table):
     skip: bool = False
     fail_when_noisy: bool
     fail_when_incomparable: bool
+    fail_when_partial: bool
+    fail_when_idle_grows: bool
     fail_on_new_causes: bool
     max_time: Time | None = None
     max_op_time: Annotated[dict[str, Time], BeforeValidator(_undotted)] = {}

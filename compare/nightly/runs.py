@@ -1,29 +1,16 @@
 """Stored runs, in the form in which they are compared."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
+from statistics import median
+from typing import NamedTuple
 
-from ...basics.errors import InputError
-from ...basics.terminal import shortened
-from ...model import find_hardware
 from ...results import Finding
 from ...results.nightly import RunInfo
-from ...store import Row, Store
-from ...texts import text
-from .. import analyze
-from ..run_summary import RunSummary
-
-_RUNS = """
-    SELECT h.*, r.samples_ns, coalesce(r.content_id, r.run_id) AS content_id, r.input_shapes,
-        r.step_shapes, r.partial, r.module, r.stored_at, r.compiled_time_ns, r.compiled_hbm_bytes,
-        r.measured_hbm_bytes, r.content_id IS NULL AS is_from_format_1,
-        (SELECT min(chip) FROM _stored.devices d WHERE d.run_id = h.run_id) AS chip
-    FROM history h JOIN _stored.runs r USING (run_id) ORDER BY h.run_at, r.stored_at, h.number
-"""
-_MAX_SHAPES_SHOWN = 80
+from .noise import median_error
+from .policy import matches
 
 
 @dataclass(eq=False, slots=True)
@@ -44,6 +31,7 @@ class OpCost:
     compiled_time_ns: float | None = None
     measured_time_ns: float | None = None
     spread_ns: float | None = None
+    family: str | None = None
 
     def time_ns(self, measured: bool) -> float | None:
         return self.measured_time_ns if measured else self.compiled_time_ns
@@ -56,12 +44,44 @@ class StepGroup:
     ledger: dict[str, float]
 
 
+class IdleSpan(NamedTuple):
+    name: str | None
+    activity: str | None
+    source_line: str | None
+    idle_ns: float
+
+
+class Counter(NamedTuple):
+    op: str | None
+    name: str
+    unit: str
+
+
+class Outline(NamedTuple):
+    """Sums over a run's ops, which are the same from night to night while the program is."""
+
+    timed_ops: int
+    launches: int
+    flops: int
+    hbm_bytes: int
+
+
 @dataclass
 class Details:
     ops: list[OpCost] = field(default_factory=list[OpCost])
     ledger: dict[str, float] = field(default_factory=dict[str, float])
     findings: list[Finding] = field(default_factory=list[Finding])
     groups: list[StepGroup] = field(default_factory=list[StepGroup])
+    idle: list[IdleSpan] = field(default_factory=list[IdleSpan])
+    counters: dict[Counter, float] = field(default_factory=dict[Counter, float])
+    """Per execution."""
+
+
+class KernelTotal(NamedTuple):
+    """Over a whole capture."""
+
+    launches: int
+    time_ns: float
 
 
 @dataclass(eq=False)
@@ -81,11 +101,58 @@ class Run:
     compiled_time_ns: float | None = None
     compiled_hbm_bytes: int | None = None
     measured_hbm_bytes: int | None = None
+    period_samples_ns: Sequence[float] = ()
+    idle_ns: float | None = None
+    """Only in `by_period`: the part of its time in which the program is not on the device."""
+    period_of: "Run | None" = None
+    """Only in `by_period`: the run itself."""
+    time_is_partial: bool = False
+    devices: int = 0
+    """How many ran the program."""
+    platform: str | None = None
+    has_marked_steps: bool = True
+    """Else its division into steps was inferred, or the whole capture is taken as one."""
+    stored_outline: Outline | None = None
+    load_kernel_totals: Callable[[], dict[str, KernelTotal]] = dict
+    recompute_ops: Callable[[], list[OpCost]] = list
+    """As this version sees them."""
+    stored: "Run | None" = None
+    """Where this one is restated from an earlier version's figures, the run with those."""
 
     @cached_property
     def details(self) -> Details:
         """Read when first needed: of a long history, most runs give only their time."""
         return self.load_details()
+
+    @cached_property
+    def outline(self) -> Outline:
+        if self.stored_outline:
+            return self.stored_outline
+        ops = self.details.ops
+        return Outline(
+            sum(bool(op.measured_time_ns) for op in ops),
+            round(sum(op.occurrences or 0 for op in ops)),
+            sum(op.flops or 0 for op in ops),
+            sum(op.hbm_bytes or 0 for op in ops),
+        )
+
+    @cached_property
+    def error(self) -> float | None:
+        """The standard error of its time, as a ratio. None where its samples are too few."""
+        return median_error(self.samples_ns)
+
+    @cached_property
+    def by_period(self) -> "Run | None":
+        """The run as the user's clock sees it: its time is from one step's start to the next."""
+        if not (period_ns := self.info.period_ns):
+            return None
+        return Run(
+            self.info.model_copy(update={"time_ns": period_ns}),
+            place=self.place,
+            samples_ns=self.period_samples_ns,
+            idle_ns=max(period_ns - self.time_ns, 0),
+            period_of=self,
+        )
 
     @property
     def is_measured(self) -> bool:
@@ -106,102 +173,43 @@ class Run:
             "timing_source": "compiler" if time_ns else None,
             "ratio_to_ideal": time_ns / ideal_ns if time_ns and ideal_ns else None,
             "hbm_bytes": self.compiled_hbm_bytes,
+            "period_ns": None,
         }
         return replace(
             self,
             info=self.info.model_copy(update=figures),
             load_details=lambda: Details(self.details.ops, findings=self.details.findings),
             samples_ns=(),
+            devices=0,
+            has_marked_steps=True,
             measured_hbm_bytes=None,
         )
 
 
-def load_runs(store: Store) -> list[Run]:
-    """Oldest first. The store must stay open while their details are used."""
-    own = ("content_id", "input_shapes", "step_shapes", "module", "compiled_time_ns")
-    runs: list[Run] = []
-    chips: dict[str | None, str | None] = {None: None}
-    for row in store.query(_RUNS).rows():
-        if (chip := row["chip"]) not in chips:
-            chips[chip] = hardware.name if (hardware := find_hardware(chip)) else chip
-        row["run_at"] = row["run_at"].isoformat(timespec="seconds") + "Z"
-        runs.append(
-            Run(
-                RunInfo.model_validate(row),
-                partial(_load_details, store, row),
-                place=len(runs),
-                stored_at=row["stored_at"],
-                samples_ns=row["samples_ns"] or (),
-                chip=chips[chip],
-                partial=bool(row["partial"]),
-                **{key: row[key] for key in (*own, "compiled_hbm_bytes", "measured_hbm_bytes")},
-            )
+def by_period(runs: Sequence[Run]) -> list[Run]:
+    return [run.by_period for run in runs if run.by_period]
+
+
+def only_ops(run: Run, pattern: str) -> Run:
+    """The run with the time of those ops that a pattern matches, by name, scope, line or step."""
+    ops = [
+        op
+        for op in run.details.ops
+        if any(
+            matches(word, pattern)
+            for word in (op.name, op.scope, op.source_line, *(op.steps or ()))
+            if word
         )
-    return runs
+    ]
+    time_ns = sum(op.time_ns(run.is_measured) or 0 for op in ops) or None
+    hbm_bytes = sum(op.hbm_bytes or 0 for op in ops) or None
+    of_whole = dict.fromkeys(("ideal_time_ns", "ratio_to_ideal", "peak_hbm_bytes", "period_ns"))
+    info = run.info.model_copy(update={"time_ns": time_ns, "hbm_bytes": hbm_bytes} | of_whole)
+    details = replace(run.details, ops=ops, ledger={}, groups=[], idle=[])
+    return replace(run, info=info, load_details=lambda: details, samples_ns=(), stored_outline=None)
 
 
-def _load_details(store: Store, run: Row) -> Details:
-    def rows(table: str, order: str) -> list[Row]:
-        statement = f"SELECT * EXCLUDE (run_id) FROM _stored.{table} WHERE run_id = ?"
-        return store.rows(f"{statement} ORDER BY {order}", run["run_id"])
-
-    ledgers: dict[int, dict[str, float]] = defaultdict(dict)
-    for line in rows("step_ledger", "group_id, cause"):
-        ledgers[line["group_id"]][line["cause"]] = line["time_ns"] or 0
-    ops = _recomputed_ops(store, run) if run["is_from_format_1"] else rows("op_costs", "name")
-    return Details(
-        ops=[OpCost(**op) for op in ops],
-        ledger={line["cause"]: line["time_ns"] or 0 for line in rows("ledger", "position")},
-        findings=[
-            Finding.model_validate({key: value for key, value in row.items() if value is not None})
-            for row in rows("findings", "rank")
-        ],
-        groups=[
-            StepGroup(
-                row["steps"],
-                row["measured_hbm_bytes"] or row["compiled_hbm_bytes"],
-                ledgers[row["group_id"]],
-            )
-            for row in rows("raw_groups", "group_id")
-        ],
-    )
-
-
-def _recomputed_ops(store: Store, run: Row) -> list[Row]:
-    """Format 1 kept no op_costs, but it kept all that they are made from."""
-    hardware = find_hardware(run["device"]) if run["device"] else None
-    try:
-        analysis = analyze(store, run["run_id"], hardware=hardware, module=run["module"])
-    except InputError:
-        return []
-    return RunSummary(store, analysis).op_costs()
-
-
-def differences(before: Run, after: Run) -> list[str]:
-    """Why the times of two runs do not compare. What either does not state is no difference."""
-
-    def differ(first: str | None, second: str | None) -> bool:
-        return None not in (first, second) and first != second
-
-    def said(what: str, *values: str | None) -> str:
-        old, new = (shortened(value or "", _MAX_SHAPES_SHOWN) for value in values)
-        return text(f"differs.{what}", before=old, after=new)
-
-    devices = (before.chip, after.chip), (before.info.device, after.info.device)
-    found = [said("device", *pair) for pair in devices if differ(*pair)][:1]
-    if differ(*(sources := (before.info.timing_source, after.info.timing_source))):
-        found.append(said("timing", *sources))
-    # Sharding changes the arguments but not the steps, and a rewritten steps.json the reverse.
-    shapes = (before.step_shapes, after.step_shapes), (before.input_shapes, after.input_shapes)
-    stated = [pair for pair in shapes if None not in pair]
-    if stated and all(differ(*pair) for pair in stated):
-        found.append(said("shape", *stated[0]))
-    return found
-
-
-def usable(run: Run, others: Sequence[Run]) -> list[Run]:
-    """Those that have a time which compares with its own. A capture counts once."""
-    fitting = [other for other in others if other.time_ns and not differences(other, run)]
-    newest = {(other.is_measured and other.content_id) or other: other for other in fitting}
-    kept = set(newest.values())
-    return [other for other in fitting if other in kept]
+def typical(runs: Sequence[Run]) -> Run:
+    """The newest of those nearest to the median time."""
+    middle_ns = median(run.time_ns for run in runs)
+    return min(reversed(runs), key=lambda run: abs(run.time_ns - middle_ns))

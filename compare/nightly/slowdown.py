@@ -7,14 +7,8 @@ from statistics import median
 
 import numpy as np
 
-from .levels import Levels
-from .noise import (
-    Floats,
-    error_of_median,
-    median_error,
-    t_critical,
-    to_log,
-)
+from .levels import LASTING, Levels
+from .noise import Floats, error_of_median, scatter, t_critical, to_log
 from .policy import Method, Policy
 from .runs import Run
 
@@ -24,17 +18,38 @@ _BORROWED_FREEDOM = 3
 """Two or three runs show their scatter poorly, but the samples' test stands beside it."""
 SUPPORTING_CHANCE = 0.05
 _SPIKE_REACH = 1.4
+_LEAST_IDLE_SHARE = 1 / 3
 
 
-def levels_of(runs: Sequence[Run], policy: Policy) -> Levels:
+def levels_of(runs: Sequence[Run], policy: Policy, least_noise: float = 0) -> Levels:
     floor = 0.0
     if runs[-1].is_measured:
-        errors = [median_error(run.samples_ns) for run in runs[-policy.method.enough_runs :]]
+        errors = [run.error for run in runs[-policy.method.enough_runs :]]
         floor = median(
             math.hypot(e or 0, _unseen_noise(runs[-1], e, len(runs), policy)) for e in errors
         )
     logs = np.log([run.time_ns for run in runs])
-    return Levels(logs, floor, policy.min_effect_pct, policy.method)
+    return Levels(logs, max(floor, least_noise), policy.min_effect_pct, policy.method)
+
+
+def steady_levels(passed: Sequence[Run], policy: Policy) -> Levels:
+    """Of nights that passed. Among the first few of one program, a faster one is more likely the
+    machine's noise than a speed-up, and it must not set a bar that the next nights then fail."""
+    is_young = len(passed) <= 2 * LASTING and len({run.outline for run in passed}) == 1
+    is_wary = is_young and passed[-1].is_measured
+    return levels_of(passed, policy, to_log(policy.method.unknown_noise_pct) * is_wary)
+
+
+def _best_level(history: Sequence[Run], levels: Levels, policy: Policy) -> Sequence[Run]:
+    """So a slowdown does not become the baseline by lasting, and a speed-up is not lost again."""
+    first, last = levels.levels[0], levels.levels[-1]
+    lasting = [
+        x for x in levels.levels if x in (first, last) or len(x) >= policy.method.enough_runs
+    ]
+    best = min(lasting, key=lambda level: level.log)
+    if last.log - best.log < to_log(policy.min_effect_pct):
+        best = last
+    return history[best.start : best.stop]
 
 
 def _unseen_noise(run: Run, error: float | None, runs: int, policy: Policy) -> float:
@@ -42,6 +57,12 @@ def _unseen_noise(run: Run, error: float | None, runs: int, policy: Policy) -> f
     says_little = error is None or run.info.timing_source == "host"
     is_unknown = says_little and runs < policy.method.enough_runs
     return to_log(policy.method.unknown_noise_pct if is_unknown else policy.method.run_noise_pct)
+
+
+def _untrimmed_scatter(levels: Levels) -> float:
+    """The slowest nights failed and are left out, but the fastest show how far noise reaches."""
+    faster = levels.deviations[levels.deviations < 0]
+    return max(levels.scatter(), float(scatter(faster, 0)) if len(faster) >= LASTING else 0)
 
 
 def _recurring_spike(deviations: Floats, ops: int, method: Method) -> float:
@@ -61,31 +82,66 @@ class Comparison:
 
     run: Run
     baseline: Sequence[Run]
+    """Left empty, it is the best level of the history."""
     policy: Policy
     history: Sequence[Run] = ()
-    """Runs that show how much the time moves from one to the next."""
+    """Runs that passed, which show how much the time moves from one to the next."""
     peers: int = 1
     """How many runs this gate checks."""
 
     def __post_init__(self) -> None:
+        levels = steady_levels(self.history, self.policy) if len(self.history) > 1 else None
+        if not self.baseline:
+            self.baseline = (
+                _best_level(self.history, levels, self.policy) if levels else self.history
+            )
         self.baseline_ns = median(run.time_ns for run in self.baseline)
         self.change = math.log(self.run.time_ns / self.baseline_ns)
         self.chance = self.policy.false_alarm_pct / 100 * _SHARE_OF_FALSE_ALARMS / self.peers
         self.recent = self.baseline[-self.policy.method.op_runs :]
-        own = median_error(self.run.samples_ns)
-        others = [median_error(run.samples_ns) for run in self.recent[-3:]]
-        known = [error for error in others if error is not None]
+        own = self.run.error
+        known = [run.error for run in self.recent[-3:] if run.error is not None]
         self.error = own if own is not None else median(known) if known else None
         self._baseline_error = median(known) if known else self.error or 0
         self._samples = sum(max(len(r.samples_ns) - 1, 0) for r in (self.run, *self.recent))
-        ops = sum(bool(op.measured_time_ns) for op in self.run.details.ops)
+        ops = self.run.outline.timed_ops
         self._scatter, self._freedom, spike = 0.0, 0, 0.0
-        if self.run.is_measured and len(self.history) > 1:
-            levels = levels_of(self.history, self.policy)
-            self._scatter, self._freedom = levels.scatter(), len(self.history) - len(levels.levels)
+        if self.run.is_measured and levels:
+            self._scatter = _untrimmed_scatter(levels)
+            self._freedom = len(self.history) - len(levels.levels)
             spike = _recurring_spike(levels.deviations, ops, self.policy.method)
         self.margin = max(spike, float(self._whole_margin(self.chance * (1 if ops > 1 else 2))))
         """The least change of the whole that is not put down to noise."""
+        self.baseline_idle_ns = median(run.idle_ns or 0 for run in self.baseline)
+
+    @property
+    def least(self) -> float:
+        """The least change that counts, however sure it is."""
+        return max(
+            to_log(self.policy.min_effect_pct), math.log1p(self._jitter_ns / self.baseline_ns)
+        )
+
+    @property
+    def _jitter_ns(self) -> float:
+        """A host is slower in one process than in the next, which no one capture's samples show."""
+        method, idle_ns = self.policy.method, self.baseline_idle_ns
+        is_known = len(self.history) >= method.enough_runs
+        return max(
+            min(idle_ns, method.dispatch_time) * method.dispatch_jitter_pct / 100,
+            0 if is_known else idle_ns * method.idle_jitter_pct / 100,
+        )
+
+    @property
+    def idle_grew(self) -> bool:
+        """Of periods: by more than jitter, and by enough of the change to be a cause of it."""
+        added_ns = (self.run.idle_ns or 0) - self.baseline_idle_ns
+        change_ns = math.expm1(max(self.change, self.least)) * self.baseline_ns
+        return added_ns >= max(_LEAST_IDLE_SHARE * change_ns, self._jitter_ns)
+
+    def take_noise_from(self, other: "Comparison") -> None:
+        """For two runs of a series whose noise the gate knows."""
+        self.history, self._scatter, self._freedom = other.history, other._scatter, other._freedom
+        self.margin = other.margin
 
     def _whole_margin(self, chance: float) -> Floats:
         return self.margin_at(
@@ -117,11 +173,11 @@ class Comparison:
 
     @property
     def is_slower(self) -> bool:
-        return self.change >= to_log(self.policy.min_effect_pct) and self.change > self.margin
+        return self.change >= self.least and self.change > self.margin
 
     @property
     def is_faster(self) -> bool:
-        return -self.change >= to_log(self.policy.min_effect_pct) and -self.change > self.margin
+        return -self.change >= self.least and -self.change > self.margin
 
     @property
     def is_too_noisy(self) -> bool:

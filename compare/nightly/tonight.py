@@ -90,7 +90,10 @@ class Gate:
         else:  # a profile, which may have been ingested already
             earlier = [x for x in own if not run.is_measured or x.content_id != run.content_id]
         if policy.since is not None:
-            earlier = self._since(policy.since, name, earlier)
+            if first := first_accepted(self.find(policy.since), policy.since, name):
+                earlier = [other for other in earlier if other.place >= first.place]
+            else:
+                self.warnings.append(text("check.since-unknown", name=name, since=policy.since))
         named = None
         if self.baseline is not None:
             theirs = {other.info.name for other in self.baseline}
@@ -104,16 +107,14 @@ class Gate:
         self.warnings += warnings
         return check
 
-    def _since(self, reference: str, name: str, earlier: list[Run]) -> list[Run]:
-        """The accepted run may be of another name, if this one did not run at that commit."""
-        accepted = self.find(reference)
-        if reference in ("latest", *(run.info.name for run in accepted)):
-            accepted.reverse()  # these name the newest, where a commit or a label names the first
-        first = next((run for run in accepted if run.info.name == name), next(iter(accepted), None))
-        if first is None:
-            self.warnings.append(text("check.since-unknown", name=name, since=reference))
-            return earlier
-        return [run for run in earlier if run.place >= first.place]
+
+def first_accepted(accepted: list[Run], reference: str, name: str) -> Run | None:
+    """Of the runs that `since` matches. It may be of another name, if this one did not run then."""
+    if reference in ("latest", *(run.info.name for run in accepted)):
+        accepted = accepted[
+            ::-1
+        ]  # these name the newest, where a commit or a label names the first
+    return next((run for run in accepted if run.info.name == name), next(iter(accepted), None))
 
 
 def _time_of(run: Run) -> datetime:

@@ -54,7 +54,11 @@ def _diff_charts(diff: Diff, ops: Sequence[OpChange]) -> Iterator[Chart]:
     def colour(change_ns: float) -> str:
         return RED if change_ns > 0 else GREEN
 
-    if (before_ns := diff.before.time_ns) and (after_ns := diff.after.time_ns):
+    before_ns, after_ns = (
+        run.period_ns if diff.basis == "period" else run.time_ns
+        for run in (diff.before, diff.after)
+    )
+    if before_ns and after_ns:
         bars, reached_ns = (
             [Bar(text("column.before"), 0, before_ns, INK, format_time(before_ns))],
             before_ns,

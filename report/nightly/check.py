@@ -32,10 +32,11 @@ def check_blocks(report: CheckReport, *, complete: bool) -> Iterator[Block]:
                 format_time(check.baseline_time_ns),
                 format_time(check.run.time_ns if check.run else None),
                 signed_percent(check.change_pct),
+                signed_percent(check.period_change_pct),
             ]
             for check in shown
         ]
-        yield table(("name", "verdict", "baseline", "time", "change"), rows, [2, 3, 4])
+        yield table(("name", "verdict", "baseline", "time", "change", "period"), rows, [2, 3, 4, 5])
     notable = [
         check for check in checks if not check.passed or check.status in ("noisy", "incomparable")
     ]
@@ -58,7 +59,7 @@ def _lines(check: RunCheck, outcome: Outcome) -> Iterator[str]:
             yield text("gate.began", run=check.began.mark, day=day_of(check.began))
         ops = check.ops[:_OPS_SHOWN]
         yield from (text("gate.op", op=op_sentence(op)) for op in ops)
-        if not ops and check.diff and len(check.diff.ops) > 1:
+        if not ops and check.diff and len(check.diff.ops) > 1 and check.diff.basis == "time":
             yield text("gate.no-op")
         if check.diff:
             yield from explanation(check.diff)
@@ -67,6 +68,10 @@ def _lines(check: RunCheck, outcome: Outcome) -> Iterator[str]:
             yield text("gate.accept", run=accepted.mark)
     elif outcome.fails and check.diff and outcome is next(o for o in check.outcomes if o.fails):
         yield from explanation(check.diff)
+    elif outcome.test == "time" and check.run and check.period_change_pct is not None:
+        change, detectable = check.period_change_pct, check.period_detectable_pct
+        period = format_time(check.run.period_ns)
+        yield text("gate.period", time=period, change=change, detectable=detectable)
 
 
 @table_of.register

@@ -76,7 +76,7 @@ def series_summary(series: Series, op: str | None, *, complete: bool) -> Iterato
     facts = [
         text("history.runs", count=len(series.runs)),
         text("history.newest", time=_time(series.runs[-1])),
-        series.noise_pct is not None and text("history.noise", noise=series.noise_pct),
+        series.noise_limit_pct is not None and text("history.noise", noise=series.noise_limit_pct),
     ]
     lines = [
         " · ".join(fact for fact in facts if isinstance(fact, str)),
@@ -101,7 +101,11 @@ def _shift(number: int, shift: Shift) -> Item:
     )
     times = {"before": format_time(shift.before_ns), "after": format_time(shift.after_ns)}
     lines = [
-        text("history.levels", run=shift.last_before.mark, **times),
+        text(
+            "history.period" if shift.basis == "period" else "history.levels",
+            run=shift.last_before.mark,
+            **times,
+        ),
         shift.cause and text("history.cause", cause=shift.cause),
         shift.op and op_sentence(shift.op),
         not shift.confirmed and text("history.unconfirmed"),
@@ -118,7 +122,8 @@ def runs_blocks(series: Series, *, complete: bool) -> Iterator[Block]:
         ratio = f"{run.ratio_to_ideal:,.2f}×" if run.ratio_to_ideal else UNKNOWN
         more = [*map(format_bytes, (run.hbm_bytes, run.peak_hbm_bytes)), ", ".join(run.alarms)]
         change = percent_between(before_ns, run.time_ns)
-        row = [day_of(run), run.mark, _time(run), change, ratio, began.get(run.run_id, "")]
+        times = [_time(run), change, format_time(run.period_ns), ratio]
+        row = [day_of(run), run.mark, *times, began.get(run.run_id, "")]
         rows.append(row + [cell * complete for cell in (*more, " ".join(run.labels))])
         before_ns = run.time_ns or before_ns
     shown = rows if complete else rows[-_RUNS_SHOWN:]
@@ -127,6 +132,7 @@ def runs_blocks(series: Series, *, complete: bool) -> Iterator[Block]:
         "run",
         "time",
         "change",
+        "period",
         "ratio",
         "began",
         "bytes",
@@ -134,7 +140,7 @@ def runs_blocks(series: Series, *, complete: bool) -> Iterator[Block]:
         "alarms",
         "labels",
     )
-    yield table(columns, shown, [2, 3, 4, 6, 7])
+    yield table(columns, shown, [2, 3, 4, 5, 7, 8])
     if hidden := len(rows) - len(shown):
         yield Paragraph([text("report.hidden-rows", count=hidden)], "dim")
 

@@ -18,6 +18,8 @@ _RUNS_SHOWN = 40
 def ingest_blocks(report: IngestReport, *, complete: bool) -> Iterator[Block]:
     counts = Counter(run.outcome for run in report.runs)
     parts = [text(f"ingest.{outcome}", count=count) for outcome, count in counts.items()]
+    if refreshed := sum(run.refreshed for run in report.runs):
+        parts.append(text("ingest.refreshed", count=refreshed))
     if failed := sum(run.status == "failed" for run in report.runs):
         parts.append(text("ingest.failed", count=failed))
     yield Paragraph([" · ".join([report.db, *parts])], "bold")

@@ -259,7 +259,7 @@ def test_names_stay_text(cli, tmp_path):
         page = MarkdownIt().enable("table").render(report(command, tmp_path / "db", "-f", "md"))
         assert "a|b&lt;i&gt;*c*&lt;/i&gt;&amp;" in page and "<i>" not in page
         rows = csv.DictReader(report(command, tmp_path / "db", "-f", "csv").splitlines())
-        assert next(rows)["name"] == "'" + NAME
+        assert next(rows)["name"] == "'" + shown
 
 
 def test_chinese(cli, four_nights):

@@ -64,7 +64,10 @@ def test_a_short_simulation(scenario):
         ([100] * 10 + [150, 100, 100, 106], {}, "regression"),  # and hides nothing
         ([100] * 10 + [60, 100, 100, 100], {}, "ok"),  # a fluke is no baseline
         ([100] * 10 + [110] * 30, {}, "regression"),  # lasting does not excuse it
-        ([100, 100, 100, 100, 130] * 5, {}, "noisy"),  # a machine with slow nights
+        ([100, 100, 100, 100, 130] * 5, {}, "regression"),  # coming back does not make it noise
+        ([100] * 10 + [110] * 130, {}, "regression"),  # nor does outlasting the window
+        ([100] * 10 + [104] * 130, {"source": "compiler"}, "regression"),
+        ([100] * 10 + [80] + [100] * 9, {"source": "compiler"}, "regression"),
         ([100, 100, 100, 100, 130] * 4 + [100, 100] + [130] * 10, {}, "regression"),
         ([100] + [110] * 6, {}, "regression"),
         ([100] * 10 + [110] * 30 + [100], {}, "ok"),

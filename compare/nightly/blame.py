@@ -1,0 +1,130 @@
+"""Which cause accounts for the change between two runs, and which findings were fixed."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from ...results import Finding
+from ...results.nightly import CauseChange, Diff, FixedFinding
+from .more_work import changed_pairs, growth
+from .runs import Run
+
+IDLE = "idle"
+"""The line that takes a diff's ledger from the device's time to the period."""
+LEAST_SHARE = 0.15
+"""Of a change. A cause that is priced as a share of the time grows with any slowdown."""
+_NO_CAUSE = ("ideal", "practical-limit", "unexplained", IDLE)
+_VAGUE = "headroom"
+"""It says where time is, not why."""
+_HOST_BOUND = "host-bound"
+_CAUSE_OF_ACTIVITY = {"transfer": "exposed-dma"}
+_CAUSE_OF_KIND = {
+    "collective": "exposed-communication",
+    "movement": "layout-copy",
+    "transfer": "exposed-dma",
+    "host-transfer": "exposed-dma",
+}
+_LEAST_MORE_WORK = 0.05
+
+
+def main_cause(changes: Sequence[CauseChange]) -> str | None:
+    total_ns = sum(change.change_ns or 0 for change in changes)
+    return _largest({change.cause: change.change_ns or 0 for change in changes}, total_ns)
+
+
+def _largest(changes_ns: Mapping[str, float], total_ns: float) -> str | None:
+    shares = {c: ns / total_ns for c, ns in changes_ns.items() if total_ns and c not in _NO_CAUSE}
+    cause = max(shares, key=lambda name: shares[name], default=None)
+    return cause if cause and shares[cause] >= LEAST_SHARE else None
+
+
+def _prices_ns(run: Run) -> dict[str, float]:
+    """Each cause's ledger line. Findings outside it may overlap, so their dearest counts."""
+    outside: dict[str, float] = defaultdict(float)
+    for finding in (finding for finding in run.details.findings if finding.cost_ns is None):
+        outside[finding.cause] = max(outside[finding.cause], finding.recoverable_ns or 0)
+    ledger = run.details.ledger
+    return {cause: ledger.get(cause, 0) + outside[cause] for cause in {**ledger, **outside}}
+
+
+def blame(diff: Diff, before: Run, after: Run) -> None:
+    """From the two diagnoses; else from the idle time, or from what changed in the ops."""
+    sign = 1 if (diff.change_ns or 0) > 0 else -1
+    fast, slow = (before, after)[::sign]
+    total_ns, device_ns = abs(diff.change_ns or 0), slow.time_ns - fast.time_ns
+    cheap, dear = _prices_ns(fast), _prices_ns(slow)
+    risen = {cause: ns - cheap.get(cause, 0) for cause, ns in dear.items()} if cheap else {}
+    vague = _largest({_VAGUE: risen.pop(_VAGUE, 0)}, total_ns)
+    if 2 * device_ns < total_ns:
+        spans = [span for span in diff.idle if sign * (span.change_ns or 0) > 0]
+        activity = spans[0].activity if spans else None
+        diff.cause = _CAUSE_OF_ACTIVITY.get(activity or "", _HOST_BOUND)
+        is_found = _largest({diff.cause: risen.get(diff.cause, 0)}, total_ns)
+        diff.cause_from = "findings" if is_found else "idle-time"
+    else:
+        risen.pop(_HOST_BOUND, None)
+        of_findings = _largest(risen, device_ns)
+        of_ops = None if of_findings else _cause_in_ops(fast, slow, device_ns)
+        diff.cause = of_findings or of_ops or vague
+        diff.cause_from = "ops" if of_ops else "findings" if diff.cause else None
+    grown = {op.after if sign > 0 else op.before for op in diff.ops if op.cause == diff.cause}
+    of_cause = [finding for finding in slow.details.findings if finding.cause == diff.cause]
+    diff.finding = max(of_cause, key=lambda found: bool(grown & set(found.ops)), default=None)
+
+
+def _cause_in_ops(fast: Run, slow: Run, total_ns: float) -> str | None:
+    """Only the ops whose work differs count: the same op, slower, says nothing of why."""
+    if fast.info.analysis_version != slow.info.analysis_version:
+        return None
+    if not (fast.details.ops and slow.details.ops):
+        return None
+    pairs = changed_pairs(fast, slow)
+    of_kind: dict[str | None, float] = defaultdict(float)
+    for pair in pairs:
+        for sign, op in ((-1, pair.before), (1, pair.after)):
+            if op:
+                of_kind[op.kind] += sign * (op.time_ns(slow.is_measured) or 0)
+    kind = max(of_kind, key=lambda kind: of_kind[kind], default=None)
+    if kind is None or of_kind[kind] < LEAST_SHARE * total_ns:
+        return None
+    if kind in _CAUSE_OF_KIND:
+        return _CAUSE_OF_KIND[kind]
+    more_flops, more_bytes = (
+        growth(pairs, lambda op: op.flops),
+        growth(pairs, lambda op: op.hbm_bytes),
+    )
+    if more_flops is None or abs(more_flops) > _LEAST_MORE_WORK * fast.outline.flops:
+        return None
+    # A split op leaves pieces that move more bytes. An op that was only added splits nothing.
+    replaced_bytes = sum(pair.before.hbm_bytes or 0 for pair in pairs if pair.before)
+    is_split = (
+        slow.outline.launches > fast.outline.launches
+        and replaced_bytes > _LEAST_MORE_WORK * (more_bytes or 0)
+    )
+    moves_more = (more_bytes or 0) > _LEAST_MORE_WORK * fast.outline.hbm_bytes > 0
+    return "missing-fusion" if is_split and moves_more else None
+
+
+def fixed_findings(diff: Diff, before: Run, after: Run) -> list[FixedFinding]:
+    """The one that promised the most first."""
+    if diff.direction != "faster" or not after.details.ledger:
+        return []
+    old, new = _prices_ns(before), _prices_ns(after)
+    alarms: dict[str, list[Finding]] = defaultdict(list)
+    for finding in (finding for finding in before.details.findings if finding.is_alarm):
+        alarms[finding.cause].append(finding)
+    gone_ns = {cause: old.get(cause, 0) - new.get(cause, 0) for cause in alarms}
+    fixed = [c for c, ns in gone_ns.items() if ns > 0 and (2 * ns >= old[c] or c == diff.cause)]
+    if diff.basis == "time":
+        fixed = [cause for cause in fixed if cause != _HOST_BOUND]
+    gain_per_ns = -(diff.change_ns or 0) / (sum(gone_ns[cause] for cause in fixed) or 1)
+    found = [
+        FixedFinding(
+            cause=cause,
+            finding=alarms[cause][0],
+            promised_ns=old[cause],
+            remaining_ns=new.get(cause, 0),
+            gained_ns=gone_ns[cause] * gain_per_ns,
+        )
+        for cause in fixed
+    ]
+    return sorted(found, key=lambda each: -each.promised_ns)
