@@ -114,7 +114,6 @@ def _cost_operator(
     outputs = [dataflow.write(op, traffic.array) for traffic in work.writes or ()]
     work.reads = [traffic for _, traffic in inputs]
     op.take_work(work, [operand for operand, _ in inputs], outputs)
-    op.exact &= not row["inputs_inferred"]
     if work.vpu_flops:
         op.sizes = {max(buffer.array.elements for buffer in (*op.inputs, *op.outputs))}
 

@@ -11,6 +11,8 @@ from .export import Member, Task
 _FEWEST_WITH_A_FLAW = 3
 """Two whole turns must vouch for the pattern."""
 _GRAPH_SHARE = 0.9
+_Role = tuple[Task, str | None]
+"""A task, and the operator that launched it: several operators may share a kernel."""
 
 
 class Turns(NamedTuple):
@@ -44,12 +46,12 @@ def by_repetition(members: list[Member]) -> Turns | None:
 
     A flaw is one extra launch, one missing launch, or a first or last turn that is cut off.
     """
-    counts = Counter(task for task, _ in members)
+    counts = Counter(map(_role, members))
     is_placed = all(launch.start_ns is not None for _, launch in members)
     ordered = sorted(members, key=_start_ns)
     for turns in _possible_turns(sorted(counts.values())):
         for rounded in (math.floor, math.ceil):
-            each = +Counter({task: rounded(count / turns) for task, count in counts.items()})
+            each = +Counter({role: rounded(count / turns) for role, count in counts.items()})
             surplus = len(members) - turns * each.total()
             is_cut = is_placed and -each.total() < surplus < 0
             if surplus and (turns < _FEWEST_WITH_A_FLAW or not (abs(surplus) == 1 or is_cut)):
@@ -67,29 +69,29 @@ def _possible_turns(counts: list[int]) -> list[int]:
     return sorted({turns for n, d in small for turns in (d, n // d)} - {1}, reverse=True)
 
 
-def _dealt(members: list[Member], each: Counter[Task]) -> list[Member]:
+def _dealt(members: list[Member], each: Counter[_Role]) -> list[Member]:
     """With no timeline, a task's first launches are the first turn's."""
-    seen: Counter[Task] = Counter()
+    seen: Counter[_Role] = Counter()
 
     def turn_of(member: Member) -> float:
-        task = member[0]
-        seen[task] += 1
-        return (seen[task] - 1) // each[task] if each[task] else math.inf
+        role = _role(member)
+        seen[role] += 1
+        return (seen[role] - 1) // each[role] if each[role] else math.inf
 
     return sorted(members, key=turn_of)
 
 
-def _divided(ordered: list[Member], each: Counter[Task], turns: int, surplus: int) -> Turns | None:
-    tasks, length = [task for task, _ in ordered], each.total()
-    first = tasks[:length]
+def _divided(ordered: list[Member], each: Counter[_Role], turns: int, surplus: int) -> Turns | None:
+    roles, length = [*map(_role, ordered)], each.total()
+    first = roles[:length]
     starts = range(0, turns * length, length)
     # Where the order first changes, or on several streams where the launches first do.
-    reordered = (at for at in starts if tasks[at : at + length] != first)
-    changed = (at for at in starts if Counter(tasks[at : at + length]) != each)
+    reordered = (at for at in starts if roles[at : at + length] != first)
+    changed = (at for at in starts if Counter(roles[at : at + length]) != each)
     for flaws in (reordered, changed):
         flaw_at = next(flaws, starts[-1])
         bounds = [at + surplus * (at > flaw_at) for at in (*starts, turns * length)]
-        whole = (tasks[a:b] for a, b in pairwise(bounds) if a != flaw_at or not surplus)
+        whole = (roles[a:b] for a, b in pairwise(bounds) if a != flaw_at or not surplus)
         if not all(Counter(turn) == each for turn in whole):
             continue
         found, flawed = [ordered[a:b] for a, b in pairwise(bounds)], flaw_at // length
@@ -100,14 +102,19 @@ def _divided(ordered: list[Member], each: Counter[Task], turns: int, surplus: in
     return None
 
 
-def _without_stray(turns: list[list[Member]], flawed: int, each: Counter[Task]) -> Turns | None:
-    (extra,) = Counter(task for task, _ in turns[flawed]) - each
-    stray = [member for member in turns[flawed] if member[0] is extra][-1]
+def _without_stray(turns: list[list[Member]], flawed: int, each: Counter[_Role]) -> Turns | None:
+    (extra,) = Counter(map(_role, turns[flawed])) - each
+    stray = [member for member in turns[flawed] if _role(member) == extra][-1]
     turns[flawed] = [member for member in turns[flawed] if member is not stray]
     # A launch that outweighs the loop is the work itself, and the loop is its helper.
     is_the_work = stray[0].kind == "kernel" and _time_ns([stray]) > sum(map(_time_ns, turns))
-    has_kernels = any(task.kind == "kernel" for task in each)
+    has_kernels = any(task.kind == "kernel" for task, _ in each)
     return Turns(turns, stray=stray) if has_kernels and not is_the_work else None
+
+
+def _role(member: Member) -> _Role:
+    task, launch = member
+    return task, launch.call.operator if launch.call else None
 
 
 def _start_ns(member: Member) -> float:

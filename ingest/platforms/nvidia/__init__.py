@@ -1,6 +1,7 @@
 """NVIDIA: Nsight Compute, Nsight Systems and PyTorch's profiler."""
 
 import re
+from functools import lru_cache
 
 from ...exports.export import Kind
 from ...exports.formats import Format, Tool, Worker, line_with
@@ -63,6 +64,7 @@ TOOLS = (
 )
 
 
+@lru_cache(maxsize=1 << 12)
 def kind_of_kernel(name: str) -> Kind:
     """Collectives are kernels too, and only their names say what they are."""
     from ....model.costs import collective_kind
@@ -74,6 +76,7 @@ def kind_of_kernel(name: str) -> Kind:
     )
 
 
+@lru_cache(maxsize=1 << 12)
 def activity_of(name: str) -> str | None:
     """What a host is doing in a range or a runtime call of this name, where that is plain."""
     if re.search(r"(?i)data_?load|\b(next|load|get|fetch)[ _]batch", name):

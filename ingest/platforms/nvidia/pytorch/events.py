@@ -30,6 +30,9 @@ _SPANS: dict[str, SpanKind] = {
 }
 _COPIES = {"gpu_memcpy", "gpu_memset", "memcpy", "memset"}
 _CALLS = {"cuda_runtime", "cuda_driver", "runtime"}
+_VIEWS = "as_strided empty empty_like empty_strided view _unsafe_view t transpose permute expand"
+_LAUNCH_NOTHING = {f"aten::{name}" for name in f"{_VIEWS} slice select narrow detach".split()}
+"""They are most of a trace's operators, and matter only where autograd numbers them."""
 _FRAME = re.compile(r"([^<].*\.py)\((\d+)\): ")
 _LIBRARY = re.compile(r"(^|-packages/)(torch|triton)/|torchinductor|/lib/python[\d.]+/(?!\w+-pack)")
 _MODULE = "nn.Module: "
@@ -113,11 +116,12 @@ class Trace:
         is_on_device = category == "kernel" or category in _COPIES
         if category == "python_function":
             kind, name = _python_span(name)
-        if not (kind or is_on_device or category in _CALLS):
+        arguments: Json = event.get("args") or {}
+        is_wanted = kind or is_on_device or category in _CALLS
+        if not is_wanted or (name in _LAUNCH_NOTHING and "Sequence number" not in arguments):
             return
         name, thread = sys.intern(name), sys.intern(str(event.get("tid")))
         start_ns, duration_ns = self._start_ns(event), round(float(event["dur"]) * 1000)
-        arguments: Json = event.get("args") or {}
         external_id = arguments.pop("External id", None) or arguments.pop("external id", None)
         if kind:
             span = Span(start_ns, start_ns + duration_ns, name, kind)
