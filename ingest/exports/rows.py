@@ -89,6 +89,7 @@ class _HostRows:
         row = {
             "platform": export.processor,
             "chip": device.chip,
+            "memory_bytes": device.memory_bytes,
             "peak_hbm_bytes_per_s": device.metrics.get("stated_dram_bytes_per_s"),
         }
         tasks = [t for t in export.tasks.values() if t.device == name and t.kind in LAYERS]

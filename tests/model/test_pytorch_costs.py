@@ -165,6 +165,10 @@ def test_the_kernel_tells_tf32_from_fp32(kernel, precision):
     assert work("mm", square, square, kernel=kernel).dots[0].precision == precision
 
 
+def test_a_solver_has_lapacks_count():
+    assert work("linalg_cholesky_ex", tensor(2, 30, 30, dtype=F32)).vpu_flops == 2 * 30**3 / 3
+
+
 def test_what_is_not_stated_is_unknown_or_a_range():
     assert work("my::kernel", X) is None and work("cat", tensors(), 0) is None
     assert work("mm", X, X) is None
