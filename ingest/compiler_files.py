@@ -11,6 +11,7 @@ from .hlo.collectives import collective_rows
 from .hlo.replica_groups import MAX_DEVICES
 from .hlo.rows import mesh_rows, module_rows
 from .hlo.selection import select_modules
+from .hlo.targets import gpu_rows
 from .hlo.text import module_from_ops, read_hlo_text
 from .llo import dump_identity, read_schedule
 from .reading import Reading
@@ -35,6 +36,8 @@ def read_hlo(reading: Reading) -> None:
             reading.modules.append((path.name, read_hlo_text(path)))
     modules, notes = select_modules(reading.modules, reading.programs)
     reading.profile.warnings += notes
+    if not reading.profile.has("devices"):
+        reading.profile.add("devices", gpu_rows(reading.modules))
     with_hlo = {module.program_id for module in modules}
     named = [key for key in reading.programs if key not in reading.expressions]
     quoted = (

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...basics.shapes import format_shape, parse_shape
+from .frames import Frame, user_lines
 from .module import (
     Instruction,
     is_collective,
@@ -68,9 +69,9 @@ def _canonical_shape(text: str) -> str:
 
 
 def parse_instruction(
-    text: str, computation: str, tables: dict[str, dict[int, str]] | None = None
+    text: str, computation: str, lines: dict[int, str] | None = None
 ) -> Instruction:
-    """Without a module's `tables`, the instruction stands alone and keeps its operands' shapes."""
+    """Without the `lines` of a module's frames, it stands alone and keeps its operands' shapes."""
     head = _HEAD.match(text)
     opcode = head and _OPCODE.search(text, head.end())
     if not head or not opcode:
@@ -97,7 +98,7 @@ def parse_instruction(
     else:
         operands = [_COMMENT.sub("", part).rpartition(" ") for part in arguments if part]
         instruction.operands = [name.lstrip("%") for _, _, name in operands]
-        if tables is None:
+        if lines is None:
             instruction.operand_shapes = [_canonical_shape(shape) for shape, _, _ in operands]
     instruction.attributes = without_defaults(attributes)
     instruction.called_computations = [
@@ -108,7 +109,7 @@ def parse_instruction(
     if metadata := given.get("metadata"):
         fields = _fields(metadata)
         instruction.scope = fields.get("op_name") or None
-        instruction.source_line = _source_line(fields, tables or {})
+        instruction.source_line = _source_line(fields, lines or {})
     return instruction
 
 
@@ -192,13 +193,24 @@ def _fields(text: str) -> dict[str, str]:
     return {key: _unquote(value) for key, value in re.findall(rf"\b(\w+)=({_STRING}|\d+)", text)}
 
 
-def _source_line(metadata: dict[str, str], tables: dict[str, dict[int, str]]) -> str | None:
-    if metadata.get("source_file"):
-        return f"{metadata['source_file']}:{metadata.get('source_line', 0)}"
-    try:
-        frame = _fields(tables["StackFrames"][int(metadata["stack_frame_id"])])
-        location = _fields(tables["FileLocations"][int(frame["file_location_id"])])
-        file_name = tables["FileNames"][int(location["file_name_id"])]
-        return f"{_unquote(file_name)}:{location['line']}"
-    except KeyError:
-        return None
+def _source_line(metadata: dict[str, str], lines: dict[int, str]) -> str | None:
+    file_name = metadata.get("source_file")
+    stated = f"{file_name}:{metadata.get('source_line', 0)}" if file_name else None
+    return lines.get(int(metadata.get("stack_frame_id", 0)), stated)
+
+
+def lines_of_frames(tables: dict[str, dict[int, str]]) -> dict[int, str]:
+    """The source line for each `stack_frame_id`, from the tables at a module's head."""
+    rows = {key: _fields(row) for key, row in tables["StackFrames"].items()}
+    # Some versions of XLA print a parent's id one too high: the first frame is then its own.
+    excess = rows.get(1, {}).get("parent_frame_id") == "1"
+    frames: dict[int, Frame] = {}
+    for key, row in rows.items():
+        try:
+            location = _fields(tables["FileLocations"][int(row["file_location_id"])])
+            file_name = _unquote(tables["FileNames"][int(location["file_name_id"])])
+            parent = int(row.get("parent_frame_id", 0)) - excess
+            frames[key] = Frame(f"{file_name}:{location['line']}", parent)
+        except (KeyError, ValueError):
+            continue
+    return user_lines(frames)

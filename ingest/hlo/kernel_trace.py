@@ -1,11 +1,12 @@
 """Follows a Mosaic kernel's scalar control flow, to count the work of one grid step.
 
 Integers are computed where they can be. Anything loaded from memory is unknown (None), and so is
-all that depends on it.
+all that depends on it. Where branches depend on data, the costliest way through them counts.
 """
 
 import math
 import operator
+import random
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -36,6 +37,9 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
     **dict.fromkeys(("minsi", "minui"), min),
     **dict.fromkeys(("extui", "extsi", "trunci", "index_cast", "assume_multiple"), int),
 }
+_WORLDS = 128
+"""So many guesses are made at all the conditions that depend on data, one bit for each."""
+_EVERY_WORLD = (1 << _WORLDS) - 1
 _NOT_ARITHMETIC = {"constant", "bitcast", "extf", "truncf"}
 _REDUCTIONS = {"multi_reduction", "reduction", "reduce", "reduce_index"}
 
@@ -56,6 +60,12 @@ class Work:
     vector_flops: int = 0
     dma_bytes: Counter[tuple[Value, bool]] = field(default_factory=Counter[tuple[Value, bool]])
     """Moved by the kernel's own DMAs, by operand in HBM and whether it is written."""
+
+    @property
+    def size(self) -> int:
+        """Only for telling which of two is more."""
+        products = sum(math.prod(shape[:4]) * count for shape, count in self.matmuls.items())
+        return products + self.vector_flops + self.dma_bytes.total()
 
     def add(self, other: "Work", times: int = 1) -> None:
         self.vector_flops += other.vector_flops * times
@@ -82,6 +92,8 @@ class Tracer:
         """The work in the blocks that were reached, each counted once."""
         self._grid = grid
         self._values: dict[Value, Scalar] = {}
+        self._guesses: dict[Value, int] = {}
+        self._random = random.Random(0)
         self._views: dict[Value, Value] = {}
         self._plans: dict[Block, tuple[Work, list[Operation]]] = {}
 
@@ -92,13 +104,22 @@ class Tracer:
         fixed_work, steering = self._plan(block)
         work.add(fixed_work)
         self.operations_run += len(steering) + 1
+        branches: list[tuple[int, Work]] = []
         for operation in steering:
             inputs = [self._values.get(operand) for operand in operation.operands]
-            outputs = self._control(operation, inputs, work) if operation.regions else None
-            if outputs is None:
+            if not operation.regions:
                 outputs = [self._scalar(operation, inputs)]
+                if outputs[0] is None:
+                    self._guesses[operation.results[0]] = self._guess(operation, inputs)
+            elif short_name(operation) == "if" and inputs[0] is None:
+                outputs = list[Scalar]()
+                branches += self._branches(operation)
+            else:
+                outputs = self._control(operation, inputs, work)
             for at, result in enumerate(operation.results):
                 self._values[result] = outputs[at] if at < len(outputs) else None
+        for taken in _costliest(branches):
+            work.add(taken)
         yielded = block.operations[-1].operands if block.operations else []
         return [self._values.get(value) for value in yielded]
 
@@ -155,14 +176,42 @@ class Tracer:
             return None
         return result if result is not None and abs(result) < 1 << 63 else None
 
+    def _worlds(self, condition: Value) -> int:
+        """The guesses in which it is not zero."""
+        if (known := self._values.get(condition)) is not None:
+            return _EVERY_WORLD if known else 0
+        return self._guesses.setdefault(condition, self._random.getrandbits(_WORLDS))
+
+    def _guess(self, operation: Operation, inputs: list[Scalar]) -> int:
+        """Logic is followed, so that `when(a)` and `when(not a)` never both run."""
+        name, operands = short_name(operation), operation.operands
+        if name in ("andi", "ori", "xori") and operation.results[0].type.dtype in ("s1", "pred"):
+            return _ARITHMETIC[name](*map(self._worlds, operands))
+        if name == "extui":
+            return self._worlds(operands[0])
+        if name == "cmpi" and inputs[1] == 0:
+            comparison = _COMPARISONS[operation.attributes["predicate"]]
+            if comparison in (operator.eq, operator.ne):
+                return self._worlds(operands[0]) ^ (comparison is operator.eq) * _EVERY_WORLD
+        return self._random.getrandbits(_WORLDS)
+
+    def _branches(self, operation: Operation) -> list[tuple[int, Work]]:
+        """Each side of an `if` that depends on data: the guesses in which it runs, and its work."""
+        self.exact = False
+        worlds = self._worlds(operation.operands[0])
+        sides = [(worlds, Work()), (worlds ^ _EVERY_WORLD, Work())]
+        for region, (_, work) in zip(operation.regions, sides, strict=False):
+            self.run(region, [], work)
+        return sides
+
     def _control(self, operation: Operation, inputs: list[Scalar], work: Work) -> list[Scalar]:
         name = short_name(operation)
-        if name == "if" and inputs[0] is not None:
+        if name == "if":
             return self.run(operation.regions[0 if inputs[0] else 1], [], work)
         if name == "for" and None not in inputs[:3]:
             start, stop, step = (bound or 0 for bound in inputs[:3])
             return self._loop(operation.regions[0], range(start, stop, step or 1), inputs[3:], work)
-        if name in ("if", "for", "while", "index_switch"):
+        if name in ("for", "while", "index_switch"):
             self.exact = False
         for region in operation.regions:
             self.run(region, [], work)
@@ -180,6 +229,17 @@ class Tracer:
             self.exact &= not branches
             return []
         return carried
+
+
+def _costliest(branches: list[tuple[int, Work]]) -> list[Work]:
+    """Those that run together in the guess with the most work."""
+    sized = [(worlds, size, work) for worlds, work in branches if (size := work.size)]
+
+    def size_in(world: int) -> int:
+        return sum(size for worlds, size, _ in sized if worlds >> world & 1)
+
+    worst = max(range(_WORLDS if len(sized) > 1 else 1), key=size_in)
+    return [work for worlds, _, work in sized if worlds >> worst & 1 or len(sized) == 1]
 
 
 def _matmul(operation: Operation) -> Matmul:

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 
 from ...basics.shapes import Array, Shape, format_shape
 from ...protos import hlo_pb2 as pb
+from .frames import Frame, user_lines
 from .heap import memory_tables
 from .limits import Limits
 from .module import (
@@ -75,6 +76,15 @@ def _shape(shape: pb.Shape) -> Shape:
     )
 
 
+def _frames(index: pb.StackFrameIndex) -> dict[int, Frame]:
+    frames: dict[int, Frame] = {}
+    for key, frame in enumerate(index.stack_frames, start=1):
+        location = index.file_locations[frame.file_location_id - 1]
+        source_line = f"{index.file_names[location.file_name_id - 1]}:{location.line}"
+        frames[key] = Frame(source_line, frame.parent_frame_id)
+    return frames
+
+
 class _ModuleReader:
     def __init__(self, proto: pb.HloProto) -> None:
         self._proto, self._module = proto, proto.hlo_module
@@ -83,6 +93,7 @@ class _ModuleReader:
         self._limits = Limits()
         self._wrappers: set[int] = set()
         self._async_kinds: dict[str, str] = {}
+        self._user_lines = user_lines(_frames(self._module.stack_frame_index))
 
     def module(self) -> Module:
         by_computation = {key: self._instructions(c) for key, c in self._computations.items()}
@@ -173,14 +184,8 @@ class _ModuleReader:
         return (shared or item.backend_config).decode(errors="replace") or None
 
     def _source_line(self, metadata: pb.OpMetadata) -> str | None:
-        if metadata.source_file:
-            return f"{metadata.source_file}:{metadata.source_line}"
-        index = self._module.stack_frame_index
-        if not 0 < metadata.stack_frame_id <= len(index.stack_frames):
-            return None
-        frame = index.stack_frames[metadata.stack_frame_id - 1]
-        location = index.file_locations[frame.file_location_id - 1]
-        return f"{index.file_names[location.file_name_id - 1]}:{location.line}"
+        stated = f"{metadata.source_file}:{metadata.source_line}" if metadata.source_file else None
+        return self._user_lines.get(metadata.stack_frame_id, stated)
 
     def _mesh(self) -> dict[str, int]:
         shardings = self._module.spmd_parameters_shardings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...basics.errors import InputError, LimitError
 from ...basics.files import CUT_OFF, read_dump
-from .instruction_text import UnclosedError, open_brackets, parse_instruction
+from .instruction_text import UnclosedError, lines_of_frames, open_brackets, parse_instruction
 from .limits import Limits
 from .module import Instruction, Module
 
@@ -32,6 +32,7 @@ def parse_module(text: str) -> Module:
     header = entry = computation = table = ""
     tables: dict[str, dict[int, str]] = {name: {} for name in _TABLES}
     instructions: list[Instruction] = []
+    frame_lines: dict[int, str] = {}
     limits, lines = Limits(), text.rstrip().split("\n")
     pending, depth, began, number = "", 0, 0, 0
     for number, raw_line in enumerate(lines, start=1):
@@ -47,6 +48,7 @@ def parse_module(text: str) -> Module:
                 tables[table][int(row[1])] = row[2]
             elif line.endswith("{") and (opening := _COMPUTATION.match(line)):
                 computation = opening[2]
+                frame_lines = frame_lines if instructions else lines_of_frames(tables)
                 entry = computation if opening[1] else entry
         elif not pending and line.startswith("}"):
             computation = ""
@@ -59,7 +61,7 @@ def parse_module(text: str) -> Module:
             try:
                 if depth <= 0:
                     instructions.append(
-                        limits.check(parse_instruction(pending, computation, tables))
+                        limits.check(parse_instruction(pending, computation, frame_lines))
                     )
                     pending, depth = "", 0
             except UnclosedError:
