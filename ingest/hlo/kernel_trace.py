@@ -185,7 +185,7 @@ class Tracer:
     def _guess(self, operation: Operation, inputs: list[Scalar]) -> int:
         """Logic is followed, so that `when(a)` and `when(not a)` never both run."""
         name, operands = short_name(operation), operation.operands
-        if name in ("andi", "ori", "xori") and operation.results[0].type.dtype in ("s1", "pred"):
+        if name in ("andi", "ori", "xori") and operation.results[0].type.dtype == "s1":
             return _ARITHMETIC[name](*map(self._worlds, operands))
         if name == "extui":
             return self._worlds(operands[0])

@@ -75,12 +75,9 @@ def matmul_of_shapes(call: Call) -> Work | None:
     return None
 
 
-def _by_label(call: Call, arrays: Sequence[Array]) -> list[dict[str, int]]:
-    labels = call.attributes["dim_labels"].replace("->", "_").split("_")
-    return [
-        dict(zip(names, array.dims, strict=True))
-        for names, array in zip(labels, arrays, strict=True)
-    ]
+def _labels(call: Call) -> list[str]:
+    """Of the axes of a convolution's input, filter and output."""
+    return call.attributes["dim_labels"].replace("->", "_").split("_")
 
 
 def cudnn_convolution(call: Call) -> Work:
@@ -91,17 +88,13 @@ def cudnn_convolution(call: Call) -> Work:
     """
     stated = (*call.inputs[:2], call.outputs[0])
     _, filters, out = (stated[at] for at in call.attributes["forward"])
-    labels = call.attributes["dim_labels"].replace("->", "_").split("_")[1]
-    # An int8 filter may have a further axis of input features, which has no label.
-    features, groups = (
-        filters.dims[labels.index("o")],
-        call.attributes.get("feature_group_count", 1),
-    )
+    features = filters.dims[_labels(call)[1].index("o")]
+    groups = call.attributes.get("feature_group_count", 1)
     product = formulas.convolution(
         positions=out.elements // features,
         in_features=groups,
         out_features=features,
-        taps=filters.elements // features,
+        taps=filters.elements // features,  # with the features of a group
         groups=groups,
         dtypes=(stated[0].dtype, stated[1].dtype),
         precision=call.attributes.get("precision", "default"),
@@ -113,7 +106,10 @@ def cudnn_convolution(call: Call) -> Work:
 def convolution(call: Call) -> Work:
     """A TPU's dot too: XLA hides its batch and free axes in windows that hit one element each."""
     lhs, rhs = call.inputs[:2]
-    left, right, out = _by_label(call, (lhs, rhs, call.outputs[0]))
+    left, right, out = (
+        dict(zip(names, array.dims, strict=True))
+        for names, array in zip(_labels(call), (lhs, rhs, call.outputs[0]), strict=True)
+    )
     groups: int = call.attributes.get("feature_group_count", 1)
     batch, m, n, k = groups, out["b"], out["f"] // groups, right["i"]
     products, family = out["b"] * out["f"] * right["i"], Family.MATMUL
@@ -123,6 +119,8 @@ def convolution(call: Call) -> Work:
         settings = (("stride", 1), ("pad", 0), ("lhs_dilate", 1), ("rhs_dilate", 1))
         geometry = [window[key][axis] if key in window else default for key, default in settings]
         pairs = _pairs_in_bounds(inputs, outputs, taps, *geometry)
+        if call.attributes.get("counts_padding"):
+            pairs = taps * min(inputs, outputs)
         products *= pairs
         if pairs == inputs == outputs == taps:
             batch *= taps

@@ -5,10 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import Any, cast
 
+from ....basics.dtypes import BITS
 from ....basics.shapes import Array, arrays_in
-from ....model.costs import Call, Dot, Traffic, Work, work_of
+from ....model.costs import Call, Dot, Family, Traffic, Work, matmul_flops, work_of
 from ..scopes import path_of
-from .graph import Node
+from .graph import Computation, Node, origin
 
 PALLAS_TARGETS = ("tpu_custom_call", "__gpu$xla.gpu.triton", "triton_kernel_call", "mosaic_gpu")
 PRODUCTS = ("dot", "convolution", "ragged-dot", "scaled-dot")
@@ -34,6 +35,20 @@ def work_in(node: Node, operands: Sequence[Array]) -> Work | None:
     if node.opcode in PRODUCTS:
         raise ValueError(f"the operands of {node.name} do not fit its dimensions")
     return None
+
+
+def reduced_product(reduce: Node, siblings: Computation) -> Work | None:
+    """For a GPU, XLA writes a matrix times a vector as a multiply and a reduce.
+
+    It is still the user's matmul. On a TPU, whose arrays have tiles, the other unit does it.
+    """
+    product = origin(reduce.operands[0], siblings)
+    is_dot = any((node.scope or "").endswith("dot_general") for node in (reduce, product))
+    if not is_dot or product.opcode != "multiply" or product.array.tiles:
+        return None
+    dtypes = tuple(origin(name, siblings).array.dtype for name in product.operands)
+    narrowest = min(dtypes, key=lambda dtype: BITS.get(dtype, 0))
+    return Work(Family.MATMUL, [Dot(matmul_flops(product.array.elements), dtypes=(narrowest,) * 2)])
 
 
 def dot_of(node: Node, lhs: Array, rhs: Array) -> Dot:

@@ -7,8 +7,8 @@ from pathlib import Path
 from ....basics.files import read_settings
 from ....basics.shapes import Array, arrays_in
 from ....model.costs import Dot, Work
-from .calls import work_in
-from .graph import Computation, Node, root_of
+from .calls import reduced_product, work_in
+from .graph import Computation, Node, origin, root_of
 
 COLLECTIVES = (
     *("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "ragged-all-to-all"),
@@ -20,10 +20,10 @@ MOVES = RELAYOUTS | {"slice", "dynamic-slice", "dynamic-update-slice", "concaten
 FILLS = {"broadcast", "iota", "partition-id", "replica-id"}
 _NO_ARITHMETIC = STRUCTURE | MOVES | FILLS | {"gather", "reverse", "custom-call", *COLLECTIVES}
 _KEEPS_VALUE = {"bitcast", "copy"}
-_SAME_BUFFER = {"bitcast", "reshape", "get-tuple-element"}
 _READS_A_PART = {"slice", "dynamic-slice", "gather"}
 _UPDATES_IN_PLACE = {"dynamic-update-slice": 1, "scatter": -1}
 """The operand that holds the update."""
+_SAME_BUFFER = {"bitcast", "reshape", "get-tuple-element", *_UPDATES_IN_PLACE}
 
 
 @cache
@@ -58,6 +58,8 @@ class Inspector:
     def _work(self, node: Node, siblings: Computation) -> Work | None:
         if node.opcode in STRUCTURE:
             return None
+        if node.opcode == "reduce":
+            return reduced_product(node, siblings)
         if id(node) not in self._works:
             operands = [siblings[name].array for name in node.operands]
             self._works[id(node)] = work_in(node, operands)
@@ -167,12 +169,7 @@ class Inspector:
 
 def _updates_an_operand(update: Node, body: Computation) -> bool:
     """An update of an array that its own fusion computes is not in place: all of it is written."""
-    target = body[update.operands[0]]
-    for _ in body:  # no further, should they go in a circle
-        if target.opcode not in _UPDATES_IN_PLACE and target.opcode not in _SAME_BUFFER:
-            break
-        target = body[target.operands[0]]
-    return target.opcode == "parameter"
+    return origin(update.operands[0], body, _SAME_BUFFER).opcode == "parameter"
 
 
 def value_number(node: Node, operand_numbers: list[int], *, is_known: bool = False) -> int:

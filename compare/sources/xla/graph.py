@@ -2,12 +2,15 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from ....basics.shapes import Array, Shape, arrays_in, parse_shape
 from ....store import Store
+
+_SAME_VALUES = ("copy", "bitcast", "convert")
 
 
 @dataclass(slots=True)
@@ -43,10 +46,21 @@ def root_of(computation: Computation) -> Node:
     return next((node for node in nodes if node.is_root), nodes[-1])
 
 
+def origin(name: str, nodes: Computation, through: Container[str] = _SAME_VALUES) -> Node:
+    """The instruction behind any chain of these opcodes, along their first operands."""
+    node = nodes[name]
+    for _ in nodes:  # no further, should they go in a circle
+        if node.opcode not in through:
+            break
+        node = nodes[node.operands[0]]
+    return node
+
+
 def load_computations(store: Store, run_id: str, module_id: int) -> dict[str, Computation]:
     rows = store.rows(
-        """SELECT * REPLACE (if(starts_with(opcode, 'custom-call'), backend_config, NULL)
-               AS backend_config)
+        """SELECT * EXCLUDE (backend_config),
+               if(starts_with(opcode, 'custom-call'), backend_config, NULL) AS backend_config,
+               contains(backend_config, '__cudnn$fusion') AS is_cudnn_fusion
            FROM _stored.hlo_instructions
            WHERE run_id = ? AND module_id = ? ORDER BY computation, position""",
         run_id,
@@ -64,6 +78,9 @@ def load_computations(store: Store, run_id: str, module_id: int) -> dict[str, Co
             *(row[key] for key in ("is_root", "estimated_cycles", "trip_count")),
             *(row[key] for key in ("scope", "source_line", "backend_config")),
         )
+    for name in (name for r in rows if r["is_cudnn_fusion"] for name in r["called_computations"]):
+        for node in computations.get(name, {}).values():
+            node.attributes["counts_padding"] = True  # as in cuDNN's other convolutions
     quoted = [row for row in rows if row["operand_shapes"] is not None]
     for row in quoted:
         for name, shape in zip(row["operands"], row["operand_shapes"], strict=True):
@@ -86,14 +103,6 @@ def trip_count(loop: Node, outer: Computation, computations: dict[str, Computati
     if loop.trip_count is not None:
         return loop.trip_count
     body, condition = (computations[name] for name in loop.calls)
-
-    def origin(name: str, nodes: Computation) -> Node:
-        node = nodes[name]
-        for _ in nodes:  # no further, should they go in a circle
-            if node.opcode not in ("copy", "bitcast", "convert"):
-                break
-            node = nodes[node.operands[0]]
-        return node
 
     try:
         test = root_of(condition)
