@@ -79,6 +79,8 @@ def _attributes(name: str, rest: str) -> dict[str, Any]:
     word = rest.split()[0].rstrip(",") if rest.strip() else ""
     if name == "arith.constant" and re.fullmatch(r"-?\d{1,19}", word):
         return {"value": int(word)}
+    if name == "arith.constant" and word in ("true", "false"):
+        return {"value": int(word == "true")}
     if name == "arith.cmpi":
         return {"predicate": _PREDICATES.index(word)}
     if name == "vector.contract":
