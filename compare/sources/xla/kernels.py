@@ -53,8 +53,9 @@ def _take_arithmetic(op: Op, row: Row) -> None:
     """The body's own count replaces what the cost library gave for the kernel's name."""
     dots: list[Dot] = []
     for stated in row["matmuls"]:
-        sizes = (stated[key] for key in ("batch", "m", "n", "k"))
-        dots.append(matmul(*sizes, (stated["lhs_dtype"], stated["rhs_dtype"]), stated["precision"]))
+        batch, m, n, k = (stated[key] for key in ("batch", "m", "n", "k"))
+        dtypes = stated["lhs_dtype"], stated["rhs_dtype"]
+        dots.append(matmul(batch, m, n, k, dtypes, stated["precision"]))
         dots[-1].flops *= stated["count"] * op.runs
     _narrow_mask(op, sum(dot.flops for dot in dots) / (op.mxu_flops or 1))
     op.dots, op.vpu_flops = dots, row["vector_flops"] * op.runs
