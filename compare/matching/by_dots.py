@@ -161,7 +161,11 @@ class _Assigner:
         while queue:
             dot, op = queue.popleft()
             allowed = [(line, 1) for line in lines_of[op]]
-            allowed += [(line, 0) for line in lines_of[None]] if self._is_open(op) else []
+            for line in lines_of[None] if self._is_open(op) else ():
+                # The top of a range is large enough for any step, so its sizes must be the step's.
+                shape = self._shapes[line[0][1]]
+                if op.least_share == 1 or {dot.n, dot.k} <= set(shape or ()):
+                    allowed.append((line, 0))
             scores = sorted(
                 (self._room(step) > 0, likeness, -share, -step, line)
                 for line, least in allowed

@@ -39,7 +39,7 @@ def assign_by_tensors(
     The caller adds each pair to `steps_of_op`, since an op with no step is preferred.
     """
     order = {op: position for position, op in enumerate(program.ops)}
-    opaque = _touching((op for op in program.ops if op.is_opaque), shards)
+    opaque = _touching((op for op in program.ops if op.is_opaque or op.least_share < 1), shards)
     moves = _touching((op for op in program.ops if op.kind is OpKind.MOVEMENT), shards)
 
     @cache

@@ -18,6 +18,7 @@ _PASS_THROUGH = {"bitcast", "opt-barrier", "add-dependency", "domain"}
 CONTAINERS = ("while", "call", "conditional")
 _FREE_CUSTOM_CALLS = {"AllocateBuffer", "PrepareAsyncCallStart", "PrepareAsyncCallDone"}
 _PASS_THROUGH_CALLS = {"ConcatBitcast", "AssumeGatherIndicesInBound", "Pin", "Unpin", "Noop"}
+_NO_WORK = _FREE_CUSTOM_CALLS | _PASS_THROUGH_CALLS
 _MAX_RUNS = 10**12
 _HLO_SOURCES = """
     SELECT path FROM _stored.sources
@@ -131,6 +132,8 @@ class _Walker:
 
     def _visit(self, node: Node, nodes: Computation, operands: list[_Tree], runs: float) -> _Tree:
         opcode, target = node.opcode, node.attributes.get("custom_call_target")
+        if target in _NO_WORK and node.name in self._measured:
+            self._new_op(node, runs).operator = target  # it has an event, but no work
         if opcode in ("parameter", "constant", "unquoted") or target in _FREE_CUSTOM_CALLS:
             return self._source(node)
         if opcode == "tuple":
