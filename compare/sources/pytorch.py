@@ -86,8 +86,12 @@ def _cost_host_copy(op: Op, row: Row, call: Call | None, dataflow: Dataflow) -> 
     op.kind, op.opcodes = OpKind.HOST_TRANSFER, {"from-host" if is_upload else "to-host"}
     op.cost_known = row["size_bytes"] is not None
     op.link_bytes = (row["size_bytes"] or 0) * op.runs
-    for array in call.inputs[:1] if call and is_upload else ():
+    copied = call.inputs[:1] if call and call.name == "aten::copy_" else ()
+    array = next(iter(copied), None) or tensor("u8", (row["size_bytes"] or 0,))
+    if is_upload:
         dataflow.write(op, array)
+    else:
+        dataflow.read(op, array, ())
 
 
 def _cost_operator(

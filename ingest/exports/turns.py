@@ -42,19 +42,20 @@ def by_graph_launch(members: list[Member]) -> Turns | None:
 
 
 def by_repetition(members: list[Member]) -> Turns | None:
-    """The most turns that have the same launches, but for one flaw.
+    """The most turns that have the same launches; failing that, the most but for one flaw.
 
     A flaw is one extra launch, one missing launch, or a first or last turn that is cut off.
     """
     counts = Counter(map(_role, members))
     is_placed = all(launch.start_ns is not None for _, launch in members)
     ordered = sorted(members, key=_start_ns)
-    for turns in _possible_turns(sorted(counts.values())):
+    exact = [math.gcd(*counts.values())]
+    for turns in (n for n in exact + _possible_turns(sorted(counts.values())) if n > 1):
         for rounded in (math.floor, math.ceil):
             each = +Counter({role: rounded(count / turns) for role, count in counts.items()})
             surplus = len(members) - turns * each.total()
-            is_cut = is_placed and -each.total() < surplus < 0
-            if surplus and (turns < _FEWEST_WITH_A_FLAW or not (abs(surplus) == 1 or is_cut)):
+            is_short = -each.total() < surplus < 0 and (is_placed or surplus == -1)
+            if surplus and (turns < _FEWEST_WITH_A_FLAW or not (surplus == 1 or is_short)):
                 continue
             in_order = ordered if is_placed else _dealt(members, each)
             if found := _divided(in_order, each, turns, surplus):
@@ -66,7 +67,7 @@ def _possible_turns(counts: list[int]) -> list[int]:
     """The rarest task may be the extra launch, and the commonest the one that is not cut off."""
     near = {count + off for count in (*counts[:2], *counts[-1:]) for off in (-1, 0, 1)}
     small = ((n, d) for n in near for d in range(1, math.isqrt(n) + 1) if n % d == 0)
-    return sorted({turns for n, d in small for turns in (d, n // d)} - {1}, reverse=True)
+    return sorted({turns for n, d in small for turns in (d, n // d)}, reverse=True)
 
 
 def _dealt(members: list[Member], each: Counter[_Role]) -> list[Member]:

@@ -1,6 +1,7 @@
 """The rows that `compute`, `comm` and `inspect` read, from one device's shared-out executions."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
@@ -92,7 +93,9 @@ class DeviceTimeline:
         exposed_ns = execution.time_of("collective")
         named = re.search(r"\d{1,18}$", execution.marker or "")
         until_ns = max(next_ns or 0, end_ns)
-        waits = ((max(a, start_ns), min(b, until_ns)) for a, b in self._input)
+        first = max(bisect_left(self._input, (start_ns,)) - 1, 0)
+        fetches = self._input[first : bisect_left(self._input, (until_ns,))]
+        waits = ((max(a, start_ns), min(b, until_ns)) for a, b in fetches)
         return {
             "step": int(named[0]) if named else number,
             "name": execution.marker,

@@ -67,6 +67,13 @@ def test_a_cut_trace_and_an_archive_say_what_to_do(tmp_path):
         read_profile(path)
 
 
+def test_a_size_beyond_the_limit_is_refused(tmp_path):
+    trace = Trace()
+    trace.operator("aten::relu", 0, tensor(2**40, 2**40))
+    with pytest.raises(api.InputError, match="beyond the limit of 50 bits"):
+        read_profile(trace.save(tmp_path / "a.json"))
+
+
 def test_a_kernel_belongs_to_the_operator_that_states_its_work(tmp_path):
     trace, heads = Trace(), tensor(1, 2, 64, 8)
     trace.span("aten::linear", 0, 9)

@@ -45,6 +45,11 @@ def test_a_cut_turn_is_left_out_and_one_pass_over_layers_is_whole():
     assert counted(exported("mmmK", duration_ns=[1, 1, 1, 10])) == ["Kmmm"]
 
 
+def test_a_pattern_with_no_flaw_gets_no_warning():
+    for export in (exported("aaaa"), exported("aaabb" * 2, start_ns=[None] * 10)):
+        assert counted(export) in (["a"] * 3, ["aaabb"]) and not export.warnings
+
+
 def test_a_marked_step_that_is_cut_off_is_left_out():
     export = exported("abcabcab", step="11122233")
     assert counted(export) == ["abc"] and "step 3 of 3 is incomplete" in export.warnings[0]

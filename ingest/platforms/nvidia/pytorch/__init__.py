@@ -16,7 +16,7 @@ from ....exports.grouping import Files
 from ....exports.ranges import Place, Range, places_of
 from ....idle import HostSpan
 from .. import activity_of, kind_of_kernel, launch_shape
-from .arguments import describe_collective, inputs_of, size_optimizer_lists
+from .arguments import count_of, describe_collective, inputs_of, size_optimizer_lists
 from .events import DeviceEvent, Json, Span, Trace, read_trace
 from .stacks import GRADIENT, Stacks, operator_of, outward
 
@@ -37,7 +37,9 @@ class _Reader:
         self._trace, self._stacks, self._export = trace, Stacks(trace), Export("gpu")
         self._calls: dict[Hashable, OperatorCall] = {}
         self._optimizer_blocks: Counter[OperatorCall] = Counter()
-        sizes = {int(group.get("pg_size") or 1) for group in trace.job.get("pg_config") or ()} - {1}
+        sizes = {
+            count_of(group.get("pg_size") or 1) for group in trace.job.get("pg_config") or ()
+        } - {1}
         self._only_group_size = sizes.pop() if len(sizes) == 1 else None
         self._activities: dict[Span, str] = {}
         """Of the operators around a copy to or from the host."""
@@ -89,7 +91,7 @@ class _Reader:
             describe_collective(call, event.name, arguments, around)
             call.group_size = call.group_size or self._only_group_size
         elif event.is_copy and (size_bytes := arguments.get("bytes")) is not None:
-            call.size_bytes = (call.size_bytes or 0) + int(size_bytes)
+            call.size_bytes = (call.size_bytes or 0) + count_of(size_bytes)
             if metrics["crosses_host"]:
                 is_scalar = "DtoH" in event.name and size_bytes <= _LARGEST_SCALAR_BYTES
                 activity = "wait" if is_scalar else "transfer"
@@ -210,7 +212,7 @@ def _describe_devices(export: Export, listed: list[Json]) -> None:
                 "sm_shared_bytes": stated.get("sharedMemPerMultiprocessor"),
             }
             device.chip = stated.get("name") and str(stated["name"])
-            device.memory_bytes = int(stated.get("totalGlobalMem") or 0) or None
+            device.memory_bytes = count_of(stated.get("totalGlobalMem")) or None
             device.metrics = {key: float(value) for key, value in known(figures).items()}
 
 
@@ -221,7 +223,7 @@ def _allocator_rows(trace: Trace, export: Export) -> Iterator[Row]:
     capacity_bytes = min(filter(None, sizes), default=None)
     ordered = sorted(trace.memory_events, key=lambda event: event[0])
     for position, (start_ns, stated) in enumerate(ordered, start=1):
-        size_bytes, in_use_bytes = int(stated["Bytes"]), stated.get("Total Allocated")
+        size_bytes, in_use_bytes = count_of(stated["Bytes"]), stated.get("Total Allocated")
         yield {
             "allocator": f"cuda:{stated.get('Device Id')}",
             "position": position,
@@ -229,6 +231,6 @@ def _allocator_rows(trace: Trace, export: Export) -> Iterator[Row]:
             "is_allocation": size_bytes > 0,
             "address": str(stated["Addr"]) if "Addr" in stated else None,
             "allocation_bytes": abs(size_bytes),
-            "in_use_bytes": None if in_use_bytes is None else int(in_use_bytes),
+            "in_use_bytes": None if in_use_bytes is None else count_of(in_use_bytes),
             "capacity_bytes": capacity_bytes,
         }

@@ -16,6 +16,7 @@ from .events import Json, Span
 from .stacks import outward
 
 _KEYS = ("Input type", "Input Dims", "Input Strides", "Concrete Inputs")
+_SIZE_BITS = 50
 _CHUNK_ELEMENTS = 65536
 """What one block takes of one tensor: `kChunkSize` in ATen's MultiTensorApply.cuh."""
 _COMMUNICATES = re.compile(r"record_param_comms|c10d::|(nccl|gloo):")
@@ -34,6 +35,8 @@ def inputs_of(packed: bytes | None) -> tuple[Input, ...] | None:
 
 def _inputs(position: int, type_: Any, dims: Any, strides: Any, value: Any) -> Iterator[Input]:
     type_ = str(type_ or "")
+    for shape in dims if dims and isinstance(dims[0], list) else [dims]:
+        count_of(math.prod(_numbers(shape)))
     if dims and isinstance(dims[0], list):
         for own_dims, own_strides in zip_longest(dims, (strides or [])[: len(dims)]):
             yield Input(position, TENSOR_LIST, _numbers(own_dims), _numbers(own_strides) or None)
@@ -43,11 +46,15 @@ def _inputs(position: int, type_: Any, dims: Any, strides: Any, value: Any) -> I
         yield Input(position, type_, value=str(value) if value else None)
 
 
+def count_of(stated: Any) -> int:
+    """A size that the store can hold. What is not stated is 0."""
+    if abs(count := int(stated or 0)) >> _SIZE_BITS:
+        raise ValueError(f"a size is beyond the limit of {_SIZE_BITS} bits")
+    return count
+
+
 def _numbers(listed: Any) -> tuple[int, ...]:
-    numbers = tuple(map(int, listed or ()))
-    if any(abs(number) >> 62 for number in numbers):
-        raise ValueError("a tensor's size is beyond the limit of 62 bits")
-    return numbers
+    return tuple(map(count_of, listed or ()))
 
 
 def size_optimizer_lists(call: OperatorCall, blocks: int, gradients: list[Input]) -> None:
@@ -75,10 +82,10 @@ def describe_collective(call: OperatorCall, kernel: str, stated: Json, around: S
         stated = span.arguments | stated
     names = [str(stated.get("Collective name")), *(span.name for span in spans), kernel]
     call.collective = next(filter(None, map(collective_kind, names)), "collective")
-    call.group_size = int(stated.get("Group size") or 0) or None
+    call.group_size = count_of(stated.get("Group size")) or None
     elements = stated.get("Out msg nelems" if call.collective == "all-gather" else "In msg nelems")
     if elements and (dtype := dtype_of(str(stated.get("dtype")).lower())):
-        call.size_bytes = int(elements) * BITS[dtype] // 8
+        call.size_bytes = count_of(elements) * BITS[dtype] // 8
         return
     inputs = [each for span in spans for each in inputs_of(span.packed) or ()]
     sizes_bytes = [
