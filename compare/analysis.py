@@ -59,7 +59,7 @@ def analyze(
         analysis.theory, analysis.theory_from = add_theories(step_theories), "steps"
     elif program.buffers:
         analysis.theory = theory_of_program(program, device.hardware)
-        analysis.theory_from = "hlo" if program.framework == "jax" else "operators"
+        analysis.theory_from = "hlo" if program.is_xla else "operators"
     if device.hardware:
         used = {dtype for op in program.ops for dot in op.dots for dtype in dot.dtypes}
         analysis.hardware = device.hardware.describe(matrix_dtypes(steps) if steps else used)
@@ -75,6 +75,7 @@ def analyze(
         same_inputs=bool(fit and fit.same_inputs),
         same_outputs=bool(fit and fit.same_outputs),
         found=found,
+        device_assumed=device.assumed,
     )
     Diagnosis(store, stored, case, analysis).run()
     analysis.warnings += program_warnings(case, analysis)
@@ -100,7 +101,7 @@ def _read_source(
         from .sources.exports import select_export
 
         result = ExportAnalysis(run_id=run_id, platform=export["platform"], tool=export["tool"])
-        return result, select_export(store, export, steps, module, scope)
+        return result, select_export(store, export, steps, module, rules, scope)
     analysis, evaluation = Analysis(run_id=run_id), row_of("evaluations")
     if evaluation.get("error") is None:
         return analysis, select(store, run_id, steps, module, rules, evaluation, scope)

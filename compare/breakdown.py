@@ -10,7 +10,7 @@ from ..results import Analysis, CompiledCost, Group, MeasuredCost, OpResult, Ste
 from ..results.exports import ExportAnalysis, KernelResult
 from .case import Case
 from .causes.vector import static_spills
-from .ideal import group_ideal_ns
+from .ideal import group_limits
 from .ledger import Charge, charges_by_op, ledger_lines
 from .sources import Op, OpKind
 
@@ -20,14 +20,19 @@ if TYPE_CHECKING:
 
 def compiled_cost(ops: Sequence[Op], *, has_estimates: bool) -> CompiledCost:
     known = [op for op in ops if op.cost_known and (op.accesses or op.kind is not OpKind.OTHER)]
-    mxu_flops = round(sum(op.mxu_flops for op in known))
+    mxu_flops = round(sum(op.least_share * op.mxu_flops for op in known))
     cost = CompiledCost(
-        partial=not all(op.cost_known for op in ops),
+        partial=not all(op.is_fully_costed for op in ops),
         mxu_flops=mxu_flops if known else None,
-        flops=mxu_flops + round(sum(op.vpu_flops for op in known)) if known else None,
-        hbm_bytes=round(sum(op.hbm_bytes for op in known)) if known else None,
+        flops=mxu_flops + round(sum(op.least_share * op.vpu_flops for op in known))
+        if known
+        else None,
+        hbm_bytes=round(sum(op.least_share * op.hbm_bytes for op in known)) if known else None,
         time_ns=total(op.estimated_ns for op in ops) if has_estimates else None,
     )
+    if any(op.least_share < 1 for op in known):
+        cost.max_flops = round(sum(op.mxu_flops + op.vpu_flops for op in known))
+        cost.max_hbm_bytes = round(sum(op.hbm_bytes for op in known))
     if loops := [loop for op in ops for loop in op.schedule]:
         cost.vector_spills, cost.vector_fills = static_spills(loops)
     return cost
@@ -35,7 +40,7 @@ def compiled_cost(ops: Sequence[Op], *, has_estimates: bool) -> CompiledCost:
 
 def _op_results(case: Case, *, has_estimates: bool) -> list[OpResult]:
     """An export's ops are listed by kernel, as the `ops` view has them."""
-    is_xla = case.program.framework == "jax"
+    is_xla = case.program.is_xla
     alike: dict[object, list[Op]] = defaultdict(list)
     for op in _listed(case, case.program.ops):
         alike[op if is_xla else op.name].append(op)
@@ -48,6 +53,9 @@ def _op_results(case: Case, *, has_estimates: bool) -> list[OpResult]:
             occurrences=sum(op.runs for op in ops),
             compiled=compiled_cost(ops, has_estimates=has_estimates),
             measured_time_ns=total(op.measured_ns for op in ops),
+            attainable_time_ns=total(map(case.attainable_ns.get, ops)),
+            operator=ops[0].operator,
+            scope=ops[0].scope,
         )
         for ops in alike.values()
     ]
@@ -70,6 +78,13 @@ def add_tables(case: Case, analysis: Analysis, charges: Sequence[Charge]) -> Non
     groups = _group_results(case, charges, analysis.measured, has_estimates=has_estimates)
     analysis.groups = [group for _, group in groups]
     analysis.steps = _step_results(case, groups)
+    if case.time_ns and not case.program.is_kernel_list and case.op_times_ns:
+        unknown_ns = sum(case.op_times_ns[op] for op in case.unknown_ops())
+        analysis.unknown_work_share = unknown_ns / case.time_ns
+    if case.ops_are_measured:
+        waits = (op for op in case.op_times_ns if op.kind is OpKind.COLLECTIVE)
+        analysis.measured.exposed_communication_ns = total(op.measured_ns for op in waits)
+        analysis.measured.idle_ns = case.found.idle_ns
     analysis.ops = _op_results(case, has_estimates=has_estimates)
     if case.steps and case.program.ops:
         analysis.unmatched_steps = [step.name for step in analysis.steps if not step.ops]
@@ -95,14 +110,14 @@ def _group_results(
         }
         if is_everything and measured is None and whole_run.time_ns:
             time_ns, own, measured = case.time_ns, list(charges), whole_run
-        ideal_ns = group_ideal_ns(case, steps, time_ns)
+        limits = group_limits(case, steps, time_ns)
         group = Group(
             steps=[case.step(step).name for step in steps],
             ops=_names(case, ops),
             theory=add_theories([case.step_theories[step] for step in steps]),
             compiled=compiled_cost(ops, has_estimates=has_estimates),
             measured=measured or MeasuredCost(),
-            ledger=ledger_lines(case, time_ns, ideal_ns, own) if time_ns else [],
+            ledger=ledger_lines(case, time_ns, limits, own) if time_ns else [],
         )
         results.append((steps, group))
     return results

@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..basics.units import format_quantity
+from ..basics.units import format_quantity, total
 from ..model import Hardware, Step, Steps
 from ..model.dataflow import Value, declared_groups, values_of
 from ..results import Confidence, Severity, Source, Theory
 from ..texts import first_few, has_text, text
 from .matching import Matching
 from .matching.sizes import ByArray
+from .op_cost import attainable_op_ns
 from .rules import Rule, Rules, find_rule
-from .sources import Access, Op, Program
+from .sources import Access, Op, OpKind, Program
 from .sources.measurements import Measurements
 
 
@@ -73,6 +74,8 @@ class CandidateFinding:
     """The steps rule it out in so many words, so it shares its gain with no other cause."""
     site: str | None = None
     """In a whole model, where it is. Suspects of one rule and site fold into one finding."""
+    source_line: str | None = None
+    """Where it has no op to give one."""
     in_ledger: bool = True
     """False for idle time, and for a choice that changes the math."""
     share: float | None = None
@@ -82,6 +85,10 @@ class CandidateFinding:
     """The facts to list, where that is not all of its figures."""
     remark: str | None = None
     """A catalogue key, for a sentence after the summary."""
+
+    @property
+    def takes_ops_away(self) -> bool:
+        return self.removes_ops or self.after_ns is not None
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -110,6 +117,22 @@ class Case:
     ops_are_measured: bool = False
     is_whole_model: bool = False
     """It has many layers' ops, or is a scope of such a program."""
+    device_assumed: bool = False
+    needless_accesses: set[Access] = field(default_factory=set[Access])
+    """Of tensors that should not be in HBM at all."""
+
+    @cached_property
+    def attainable_ns(self) -> dict[Op, float]:
+        """What a good kernel takes for each op as it is. No measurement goes into it."""
+        if not (hardware := self.hardware):
+            return {}
+        known = (op for op in self.program.ops if op.cost_known and op.runs)
+        working = (op for op in known if op.kind.computes or op.kind is OpKind.MOVEMENT)
+        return {op: op.least_share * attainable_op_ns(op, hardware) for op in working}
+
+    def needed_accesses(self, ops: Iterable[Op]) -> dict[Op, list[Access]]:
+        """A tensor that should not be in HBM is not blamed for its size or its re-reads too."""
+        return {op: [a for a in op.accesses if a not in self.needless_accesses] for op in ops}
 
     @cached_property
     def values(self) -> list[Value]:
@@ -143,16 +166,15 @@ class Case:
         return sorted(ops, key=lambda op: -self.op_times_ns[op])
 
     def unknown_ops(self) -> list[Op]:
-        """Those with no cost of their own and no step to give them one, the costliest first."""
-        ops = [op for op in self.op_times_ns if not op.cost_known and not self.has_steps(op)]
+        """Those with no cost or only a range, and no step to give them one. The costliest first."""
+        ops = [op for op in self.op_times_ns if not op.is_fully_costed and not self.has_steps(op)]
         ops = [op for op in ops if not op.name.startswith("infeed")]
         return sorted(ops, key=lambda op: -self.op_times_ns[op])
 
-    def time_of(self, op: Op) -> Figure:
-        source = "compiler" if op.estimated_cycles or op.schedule else "model"
-        return Figure(
-            self.op_times_ns.get(op), "ns", "measured" if self.ops_are_measured else source
-        )
+    def time_of(self, *ops: Op) -> Figure:
+        source = "compiler" if any(op.estimated_cycles or op.schedule for op in ops) else "model"
+        time_ns = total(map(self.op_times_ns.get, ops))
+        return Figure(time_ns, "ns", "measured" if self.ops_are_measured else source)
 
     def wording(self, key: str, facts: Facts) -> str:
         """For the user's framework or kind of chip, where the catalogue tells them apart."""
@@ -161,6 +183,11 @@ class Case:
 
     def holds(self, candidate: CandidateFinding) -> bool:
         return self.rule(candidate).holds(candidate.metrics)
+
+    def is_within_limit(self, candidate: CandidateFinding) -> bool:
+        """Whether its cost is a part of `practical-limit`, and so has no line of its own."""
+        has_limit = self.time_source == "measured" and self.theory.attainable_time_ns is not None
+        return has_limit and self.rule(candidate).within_limit
 
     def rule(self, candidate: CandidateFinding) -> Rule:
         return find_rule(self.rules, candidate.rule)

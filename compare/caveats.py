@@ -12,7 +12,7 @@ from .case import Case, listing
 from .causes.counters import is_plausible
 from .device import DeviceChoice, devices_of_export
 from .op_cost import load_of
-from .sources import OpKind
+from .sources import Op, OpKind
 from .sources.measurements import Measurements
 
 _NOTABLE_UNCOVERED_SHARE = 0.1
@@ -55,9 +55,16 @@ def program_warnings(case: Case, analysis: Analysis) -> Iterator[str]:
         yield text("warning.no-time")
     if program.unknown_trips:
         yield text("warning.unknown-trips", names=listing(program.unknown_trips))
-    if inexact := [op.name for op in program.ops if not op.exact]:
+    least_ns = case.rules["severity"].thresholds["min_share"] * case.time_ns
+
+    def names(ops: list[Op]) -> list[str]:
+        """Ops that were measured to take next to no time change no figure."""
+        is_trifling = case.ops_are_measured and (case.time_of(*ops).value or 0) < least_ns
+        return [] if is_trifling else [op.label for op in ops]
+
+    if inexact := names([op for op in program.ops if not op.exact]):
         yield text("warning.inexact", names=listing(inexact))
-    if program.buffers and (unknown := [op.name for op in program.ops if not op.cost_known]):
+    if program.buffers and (unknown := names([op for op in program.ops if not op.cost_known])):
         yield text("warning.partial-cost", names=listing(unknown))
     if case.shards > 1:
         yield text("warning.sharded", shards=case.shards)

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ..basics.units import total
 from ..results import Analysis, Finding
 from ..results.exports import ExportAnalysis
 from ..store import Row, Store
 from .breakdown import add_kernels, add_tables
 from .case import CandidateFinding, Case
 from .causes import find_candidates
+from .causes.host import idle_time, knows_the_hosts_work
 from .causes.memory import hbm_peak, memory_candidates
 from .causes.signals import signals
 from .caveats import matching_warnings
 from .findings import findings_of, ranked
-from .ideal import group_ideal_ns, ideal_or_refuse, match_or_refuse, refuse_if_barely_covered
-from .ledger import Budget, Charge, ledger_lines, price
+from .ideal import group_limits, ideal_or_refuse, match_or_refuse, refuse_if_barely_covered
+from .ledger import Budget, Charge, Limits, attainable_after_fixes_ns, ledger_lines, price
 from .op_cost import estimator_slack_ns
 from .sources.selection import StoredProgram
 from .timing import settle_times
@@ -51,13 +53,16 @@ class Diagnosis:
             analysis.warnings.insert(0, refusal.summary)
         elif case.time_ns and case.found.cost.timing != "host" and case.program.is_optimized:
             candidates = find_candidates(case)
-            candidates += self._model.candidates(candidates) if self._model else []
+            if self._model:
+                self._model.give_places(candidates)
+        limits = Limits(ideal_ns, self._attainable_ns(candidates))
         if any(op.launches for op in case.program.ops):
             candidates += self._from_formulas(ideal_ns, candidates)
-        charges = price(case, candidates, self._budgets(ideal_ns))
+        candidates += idle_time(case)
+        charges = price(case, candidates, self._budgets(limits))
         findings, charges = findings_of(case, candidates, charges)
         if case.time_ns:
-            analysis.ledger = ledger_lines(case, case.time_ns, ideal_ns, charges)
+            analysis.ledger = ledger_lines(case, case.time_ns, limits, charges)
         if not refusal and not case.program.is_kernel_list:
             findings += findings_of(case, list(self._outside_the_ledger(charges)))[0]
         analysis.findings = ranked([refusal, *findings] if refusal else findings)
@@ -82,13 +87,23 @@ class Diagnosis:
             analysis.steps_fit = refusal is None
         return ideal_ns, refusal
 
-    def _budgets(self, ideal_ns: float | None) -> list[Budget]:
+    def _attainable_ns(self, candidates: list[CandidateFinding]) -> float | None:
+        case, theory = self._case, self._case.theory
+        if not case.steps and theory.min_time_ns is not None:
+            after_ns = attainable_after_fixes_ns(case, candidates)
+            theory.attainable_time_ns = after_ns and max(after_ns, theory.min_time_ns)
+        if case.program.is_kernel_list:  # as for its ideal
+            matched = (step for steps, _ in case.matching.groups() for step in steps)
+            return total(case.step_theories[step].attainable_time_ns for step in matched)
+        return theory.attainable_time_ns
+
+    def _budgets(self, limits: Limits) -> list[Budget]:
         case = self._case
         budgets: list[Budget] = []
         for steps, ops in case.matching.groups():
             time_ns = sum(case.op_times_ns.get(op, 0) for op in ops)
-            budgets.append(Budget(set(ops), time_ns - (group_ideal_ns(case, steps, time_ns) or 0)))
-        return [*budgets, Budget(set(case.program.ops), case.time_ns - (ideal_ns or 0))]
+            budgets.append(group_limits(case, steps, time_ns).budget(case, ops, time_ns))
+        return [*budgets, limits.budget(case, case.program.ops, case.time_ns)]
 
     def _from_formulas(
         self, ideal_ns: float | None, detected: list[CandidateFinding]
@@ -103,10 +118,12 @@ class Diagnosis:
         # With shapes, the rules of the scopes `op` and `run` have figures of their own.
         scopes = ("kernel", "op", "device", "run")
         scopes = scopes if case.program.is_kernel_list else scopes[::2]
-        explained = {op for c in detected if c.removes_ops or c.after_ns for op in c.ops}
+        explained = {op for c in detected if c.takes_ops_away for op in c.ops}
         found = list(kernel_candidates(run, {"kernel", "op"} & {*scopes}, explained))
         if isinstance(self._analysis, ExportAnalysis):
-            found += device_candidates(run, {"device", "run"} & {*scopes}, found)
+            of_device = device_candidates(run, {"device", "run"} & {*scopes}, found)
+            is_named = knows_the_hosts_work(case)
+            found += (c for c in of_device if not (is_named and c.rule == "gpu-idle"))
         return found
 
     def _outside_the_ledger(self, charges: list[Charge]) -> Iterator[CandidateFinding]:

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from ..basics.expressions import parse_expression
-from ..basics.units import ratio, total
+from ..basics.units import format_time, ratio, total
 from ..results import Evidence, Finding, Severity
 from ..results.analysis import SEVERITIES
 from ..texts import first_few, text
 from .case import CandidateFinding, Case, Facts, Figure
 from .causes.better_blocks import quoted_blocks
-from .ledger import Charge
+from .ledger import NO_CAUSE, Charge
 from .rules import Rule
 from .sources.scopes import layer_of, stem_of
 
@@ -31,7 +31,7 @@ def _site(candidate: CandidateFinding) -> str | None:
     op = candidate.ops[0]
     # The first segment is the jitted function, and einsum adds its subscripts as the last.
     path = [name for name in layer_of(op.scope).split("/")[1:] if not _PLUMBING.search(name)]
-    return re.sub(r"jit\(([^()]*)\)", r"\1", "/".join(path[-2:])) or stem_of(op.name)
+    return re.sub(r"jit\(([^()]*)\)", r"\1", "/".join(path[-2:])) or stem_of(op.label)
 
 
 def _place(candidate: CandidateFinding, case: Case) -> object:
@@ -66,7 +66,7 @@ def findings_of(
         elif alike[0].in_ledger:
             found = _by_place(case, alike, cost_ns)
         else:
-            found = (([each], to_finding(case, [each])) for each in alike)
+            found = (([each], to_finding(case, [each], share=each.share)) for each in alike)
         for folded, finding in found:
             findings.append(finding)
             named.update(folded)
@@ -142,6 +142,8 @@ def to_finding(
         fix += quoted_blocks(case, first)
     if more := len(folded) - 1:
         summary += text("finding.more-ops" if more > 1 else "finding.one-more-op", count=more)
+    if case.is_within_limit(first):
+        summary += text("finding.within-limit", time=format_time(cost_ns))
     summary += text(first.remark) if first.remark else ""
     steps = case.steps_of(ops) if ops else range(len(case.step_theories))
     neighbours = (buffer.producer for op in ops for buffer in op.inputs if buffer.producer)
@@ -158,12 +160,12 @@ def to_finding(
         # A copy that the compiler adds has no line of its own.
         source_line=next(
             (op.source_line for near in (ops, users, neighbours) for op in near if op.source_line),
-            None,
+            first.source_line,
         ),
         site=first_few(list(dict.fromkeys(filter(None, map(_site, folded)))), 1) or None
         if case.is_whole_model
         else None,
-        cost_ns=cost_ns,
+        cost_ns=None if rule.cause == NO_CAUSE or case.is_within_limit(first) else cost_ns,
         recoverable_ns=None if rule.advisory else gain_ns,
         summary=summary,
         evidence=_evidence(rule, first),

@@ -2,11 +2,12 @@
 
 from ..basics.units import NS_PER_S, total
 from ..model import Hardware
-from ..model.roofline import name_bounds, share_floor
+from ..model.roofline import add_theories, name_bounds, share_floor
 from ..results import Analysis, Finding, Theory
 from ..texts import text
 from .case import CandidateFinding, Case, Facts, Figure, compiled, listing, modelled
 from .findings import to_finding
+from .ledger import Limits
 from .matching import Matching, match_steps
 from .matching.by_dots import duplicates
 from .matching.fit import Fit
@@ -23,9 +24,10 @@ def exceeds(ideal_ns: float | None, time_ns: float) -> bool:
 def theory_of_program(program: Program, hardware: Hardware | None) -> Theory:
     """With no steps: its own arithmetic, fully fused. Ops of unknown cost are left out."""
     repeats = duplicates(program)
-    dots = [dot for op in program.ops for dot in op.dots if dot not in repeats]
-    mxu_flops = round(sum(dot.flops for dot in dots))
-    vpu_flops = round(sum(op.vpu_flops for op in program.ops))
+    needed = [op for op in program.ops if op.phase != "recompute"]
+    dots = {d: op.least_share * d.flops for op in needed for d in op.dots if d not in repeats}
+    mxu_flops = round(sum(dots.values()))
+    vpu_flops = round(sum(op.least_share * op.vpu_flops for op in needed))
     edge = [buffer for buffer in program.buffers if buffer.is_input or buffer.is_output]
     floor_bytes = round(sum(map(_needed_bytes, edge)))
     if not mxu_flops + vpu_flops and not all(op.cost_known for op in program.ops):
@@ -40,9 +42,12 @@ def theory_of_program(program: Program, hardware: Hardware | None) -> Theory:
     )
     if hardware is None:
         return theory
-    theory.mxu_time_ns = sum(d.flops / hardware.mxu_flops_per_s(d.dtypes) for d in dots) * NS_PER_S
+    theory.mxu_time_ns = NS_PER_S * sum(
+        flops / hardware.mxu_flops_per_s(dot.dtypes) for dot, flops in dots.items()
+    )
     theory.vpu_time_ns = hardware.vpu_time_ns(vpu_flops)
-    theory.hbm_time_ns = theory.min_hbm_time_ns = hardware.hbm_time_ns(floor_bytes)
+    theory.hbm_time_ns = hardware.hbm_time_ns(floor_bytes)
+    theory.min_hbm_time_ns = hardware.min_memory_time_ns(floor_bytes)
     name_bounds(theory)
     share_floor([theory])
     theory.time_ns = theory.min_time_ns
@@ -51,8 +56,9 @@ def theory_of_program(program: Program, hardware: Hardware | None) -> Theory:
 
 def _needed_bytes(buffer: Buffer) -> float:
     """An input is read once and an output written once, or the part of it that is touched."""
-    accesses = buffer.reads if buffer.is_input else buffer.writes
-    passes = sum(access.passes for access in accesses if access.op.cost_known)
+    # What an update in place leaves untouched is an input, if the program goes on to read it.
+    accesses = buffer.reads if buffer.is_input else buffer.writes + buffer.reads
+    passes = sum(a.passes * a.op.least_share for a in accesses if a.op.cost_known)
     return min(passes, 1) * buffer.array.logical_bytes
 
 
@@ -114,14 +120,6 @@ def ideal_or_refuse(case: Case, analysis: Analysis) -> tuple[float | None, Findi
         return None, None
     if case.program.is_kernel_list:
         return _ideal_of_matched(case, analysis)
-    # Vector FLOPs are only a rough count, so they cannot prove the steps wrong.
-    if theory.min_time_bound == "VPU" and exceeds(theory.min_time_ns, case.time_ns):
-        analysis.warnings.append(text("warning.vpu-overcounts"))
-        for parts in ([theory], case.step_theories):
-            for part in parts:
-                part.vpu_time_ns = None
-                name_bounds(part)
-            share_floor(parts)
     if not exceeds(theory.min_time_ns, case.time_ns):
         return theory.min_time_ns, None
     if analysis.time_is_partial:
@@ -143,7 +141,7 @@ def _ideal_of_matched(case: Case, analysis: Analysis) -> tuple[float | None, Fin
         if exceeds(total(theory.hbm_time_ns for theory in theories), time_ns):
             names = listing(case.step(step).name for step in steps)
             analysis.warnings.append(text("warning.cached", names=names))
-        ideals_ns.append(group_ideal_ns(case, steps, time_ns))
+        ideals_ns.append(group_limits(case, steps, time_ns).ideal_ns)
     return total(ideals_ns), None
 
 
@@ -163,11 +161,11 @@ def _faster_than_ideal(case: Case, ideal_ns: float | None, time_ns: float) -> Fi
     return to_finding(case, [CandidateFinding("faster-than-ideal", [], facts)])
 
 
-def group_ideal_ns(case: Case, steps: list[int], time_ns: float) -> float | None:
-    """On a TPU, None where the group beats it: a neighbour's prefetch can do some of its work."""
-    ideals_ns = [case.step_theories[step].min_time_ns for step in steps]
-    if not case.hardware or None in ideals_ns:
-        return None
-    if not exceeds(total(ideals_ns), time_ns):
-        return total(ideals_ns)
-    return None if case.program.platform == "tpu" else time_ns
+def group_limits(case: Case, steps: list[int], time_ns: float) -> Limits:
+    """On a TPU, none where the group beats its ideal: a neighbour's prefetch can do its work."""
+    theory = add_theories([case.step_theories[step] for step in steps])
+    if not case.hardware:
+        return Limits()
+    if not exceeds(theory.min_time_ns, time_ns):
+        return Limits(theory.min_time_ns, theory.attainable_time_ns)
+    return Limits(None if case.program.platform == "tpu" else time_ns)

@@ -9,13 +9,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import comb, prod
+from typing import NamedTuple
 
+from ..basics.units import ratio
 from ..model import Hardware
 from ..model.roofline import Load, by_group, total_load
 from ..results import LedgerLine
 from .case import CandidateFinding, Case
 from .op_cost import load_of
 from .sources import Op
+
+NO_CAUSE = "headroom"
+"""It says that an op is slow, and not why. So its time counts as unexplained."""
 
 
 @dataclass(eq=False)
@@ -25,12 +30,30 @@ class Charge:
     time_ns: float
 
 
+class Limits(NamedTuple):
+    ideal_ns: float | None = None
+    attainable_ns: float | None = None
+
+    @property
+    def practical_ns(self) -> float:
+        if self.ideal_ns is None or self.attainable_ns is None:
+            return 0
+        return max(self.attainable_ns - self.ideal_ns, 0)
+
+    def budget(self, case: Case, ops: Iterable[Op], time_ns: float) -> "Budget":
+        """The compiler's estimate owes nothing to a real kernel's rates."""
+        reserved_ns = self.practical_ns if case.time_source == "measured" else 0
+        return Budget(set(ops), time_ns - (self.ideal_ns or 0), reserved_ns)
+
+
 @dataclass
 class Budget:
     """Some ops, and the most that causes may take from them: their time less their ideal."""
 
     ops: set[Op]
     limit_ns: float
+    reserved_ns: float
+    """The part of that which is the practical limit."""
 
 
 def charges_by_op(charges: Iterable[Charge]) -> dict[Op | None, list[Charge]]:
@@ -40,58 +63,103 @@ def charges_by_op(charges: Iterable[Charge]) -> dict[Op | None, list[Charge]]:
     return of_op
 
 
+def _charged(
+    case: Case, candidates: Sequence[CandidateFinding], times_ns: dict[Op, float], stretch: float
+) -> "_Pricer":
+    """What the fixes that were read from the program gain, if its ops take `times_ns`."""
+    pricer = _Pricer(case, times_ns, stretch)
+    for candidate in (c for c in candidates if c.removes_ops):
+        for op in candidate.ops:
+            pricer.charge(candidate, op, pricer.left_ns.get(op, 0))
+    for candidate in (c for c in candidates if c.after_ns is not None):
+        pricer.price_replacement(candidate)
+    changes = [c for c in candidates if not (c.takes_ops_away or c.from_counter)]
+    if case.hardware:
+        pricer.price_changes(case.hardware, changes)
+    return pricer
+
+
+def attainable_after_fixes_ns(case: Case, candidates: Sequence[CandidateFinding]) -> float | None:
+    """With no steps: good kernels for the program's ops, less what the fixes gain on those."""
+    if not case.attainable_ns:
+        return None
+    fixable = [c for c in candidates if c.in_ledger and not case.rule(c).within_limit]
+    most = case.rules["pricing"].thresholds["max_measured_stretch"]
+    return sum(_charged(case, fixable, case.attainable_ns, most).left_ns.values())
+
+
 def price(
     case: Case, candidates: Sequence[CandidateFinding], budgets: Sequence[Budget]
 ) -> list[Charge]:
     """The last budget is the whole run's."""
-    pricer, candidates = _Pricer(case), [c for c in candidates if c.in_ledger]
-    for candidate in (s for s in candidates if s.removes_ops):
-        for op in candidate.ops:
-            pricer.charge(candidate, op, pricer.left_ns.get(op, 0))
-    if case.hardware:
-        pricer.price_changes(case.hardware, [s for s in candidates if not s.removes_ops])
-    for candidate in (c for c in candidates if c.ops and c.from_counter):
+    candidates = [candidate for candidate in candidates if candidate.in_ledger]
+    kind = "measured" if case.ops_are_measured else "estimated"
+    most = case.rules["pricing"].thresholds[f"max_{kind}_stretch"]
+    pricer = _charged(case, candidates, case.op_times_ns, most)
+    # A distance from a good kernel names the least, so it comes last.
+    counted = (c for c in candidates if c.ops and c.from_counter)
+    for candidate in sorted(counted, key=lambda c: "over_healthy" in c.facts):
         pricer.price_counted(candidate)
-    charges = pricer.charges
+    within_limit = [charge for charge in pricer.charges if case.is_within_limit(charge.candidate)]
+    charges = [charge for charge in pricer.charges if not case.is_within_limit(charge.candidate)]
     of_op = charges_by_op(charges)
     for budget in budgets[:-1]:
-        _fit(case, [charge for op in budget.ops for charge in of_op[op]], budget.limit_ns)
-    _fit(case, charges, budgets[-1].limit_ns)
+        _fit(case, [charge for op in budget.ops for charge in of_op[op]], budget)
+    _fit(case, charges, budgets[-1])
 
     # A figure of the whole run takes only what the ops' own causes have left.
     for candidate in (s for s in candidates if not s.ops and s.saves_ns is not None):
-        left_ns = budgets[-1].limit_ns - sum(charge.time_ns for charge in charges)
+        left_ns = (
+            budgets[-1].limit_ns
+            - budgets[-1].reserved_ns
+            - sum(charge.time_ns for charge in charges)
+        )
         charges.append(Charge(candidate, None, max(0, min(candidate.saves_ns or 0, left_ns))))
-    return charges
+    return charges + within_limit
 
 
-def _fit(case: Case, charges: list[Charge], limit_ns: float) -> None:
-    """Causes that can be fixed have the first claim on the gap."""
-    for advisory in (False, True):
-        claims = [c for c in charges if case.rule(c.candidate).advisory == advisory]
+def _fit(case: Case, charges: list[Charge], budget: Budget) -> None:
+    """Causes that can be fixed have the first claim on the gap, and what names none the last.
+
+    Ops that a fix removes or replaces cost their time even where others beat the attainable rates.
+    """
+
+    def rank(charge: Charge) -> int:
+        rule = case.rule(charge.candidate)
+        if budget.reserved_ns and not rule.advisory and charge.candidate.takes_ops_away:
+            return 0
+        return 3 if rule.cause == NO_CAUSE else 1 + rule.advisory
+
+    limit_ns = budget.limit_ns
+    for at in range(4):
+        claims = [charge for charge in charges if rank(charge) == at]
         claimed_ns = sum(charge.time_ns for charge in claims)
         for charge in claims if claimed_ns > limit_ns else ():
             charge.time_ns *= max(limit_ns, 0) / claimed_ns if claimed_ns else 0
-        limit_ns = max(limit_ns - claimed_ns, 0)
+        limit_ns = max(limit_ns - claimed_ns - (0 if at else budget.reserved_ns), 0)
 
 
 def ledger_lines(
-    case: Case, time_ns: float, ideal_ns: float | None, charges: Iterable[Charge]
+    case: Case, time_ns: float, limits: Limits, charges: Iterable[Charge]
 ) -> list[LedgerLine]:
     by_cause: dict[str, float] = defaultdict(float)
-    for charge in charges:
+    for charge in (charge for charge in charges if not case.is_within_limit(charge.candidate)):
         by_cause[case.rule(charge.candidate).cause] += charge.time_ns
-    causes = sorted((item for item in by_cause.items() if item[1] > 0), key=lambda item: -item[1])
-    rest_ns = time_ns - (ideal_ns or 0) - sum(by_cause.values())
-    lines = [("ideal", ideal_ns), *causes, ("unexplained", max(rest_ns, 0))]  # max: rounding only
+    by_cause.pop(NO_CAUSE, None)
+    lines = sorted((item for item in by_cause.items() if item[1] > 0), key=lambda item: -item[1])
+    rest_ns = time_ns - (limits.ideal_ns or 0) - sum(by_cause.values())
+    if (practical_ns := min(limits.practical_ns, rest_ns)) > 0:
+        lines.insert(0, ("practical-limit", practical_ns))
+        rest_ns -= practical_ns
+    lines = [("ideal", limits.ideal_ns), *lines, ("unexplained", max(rest_ns, 0))]  # max: rounding
     return [LedgerLine(cause=cause, time_ns=cost_ns) for cause, cost_ns in lines]
 
 
 class _Pricer:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, times_ns: dict[Op, float], max_stretch: float) -> None:
         self.charges: list[Charge] = []
-        self.left_ns = dict(case.op_times_ns)
-        self._case = case
+        self.left_ns = dict(times_ns)
+        self._case, self._max_stretch = case, max_stretch
         self._loads: dict[Op, Load] = {}
         self._removed: dict[Op, list[CandidateFinding]] = defaultdict(list)
         self._cluster: dict[Op, Op] = {}
@@ -101,28 +169,32 @@ class _Pricer:
         self.left_ns[op] = self.left_ns.get(op, 0) - time_ns
         self.charges.append(Charge(candidate, op, time_ns))
 
+    def price_replacement(self, candidate: CandidateFinding) -> None:
+        left_ns = {op: self.left_ns.get(op, 0) for op in candidate.ops}
+        saved_share = 1 - (candidate.after_ns or 0) / (sum(left_ns.values()) or 1)
+        for op, time_ns in left_ns.items():
+            self.charge(candidate, op, saved_share * time_ns)
+
     def price_changes(self, hardware: Hardware, candidates: list[CandidateFinding]) -> None:
         case = self._case
         loads = {op: load_of(op, hardware) for op, left_ns in self.left_ns.items() if left_ns > 0}
         outright = [s for s in candidates if s.saves_ns is not None and s.ops]
         # The schedule's own cost is the part of an op's time that lies above its roofline.
-        for candidate in (s for s in outright if not s.from_counter):
+        for candidate in outright:
             op = candidate.ops[0]
             above_ns = self.left_ns.get(op, 0) - max(loads.get(op, (0,)))
             self.charge(candidate, op, min(candidate.saves_ns or 0, above_ns))
 
-        kind = "measured" if case.ops_are_measured else "estimated"
-        most = case.rules["pricing"].thresholds[f"max_{kind}_stretch"]
         for op, load in loads.items():
             if max(load) > 0:
-                stretch = min(self.left_ns[op] / max(load), most)
+                stretch = min(self.left_ns[op] / max(load), self._max_stretch)
                 # Vector FLOPs are a rough count, so they stretch only where they set the pace.
                 vpu_stretch = stretch if load.binding == 1 else min(stretch, 1)
                 self._loads[op] = Load(
                     load.mxu_ns * stretch, load.vpu_ns * vpu_stretch, load.hbm_ns * stretch
                 )
 
-        changes = [s for s in candidates if s.saves_ns is None and not s.from_counter]
+        changes = [s for s in candidates if s.saves_ns is None]
         on_one_op: dict[Op, list[CandidateFinding]] = defaultdict(list)
         in_turn: dict[tuple[bool, bool, str], list[CandidateFinding]] = defaultdict(list)
         for candidate in changes:
@@ -148,7 +220,10 @@ class _Pricer:
     def _needed_ns(self, op: Op) -> float:
         if not (hardware := self._case.hardware):
             return 0
-        return max(self._changed(op, load_of(op, hardware), self._removed[op]))
+        load = load_of(op, hardware)
+        needed_ns = max(self._changed(op, load, self._removed[op]))
+        # What a good kernel takes above its roofline is in the practical limit.
+        return needed_ns * max(ratio(self._case.attainable_ns.get(op), max(load)) or 1, 1)
 
     def _changed(self, op: Op, load: Load, candidates: Sequence[CandidateFinding]) -> Load:
         if not candidates:

@@ -1,7 +1,10 @@
 """How long an op keeps each unit busy, and how long the compiler expects it to take."""
 
+from dataclasses import replace
+
 from ..basics.units import NS_PER_S, ratio
 from ..model import Hardware
+from ..model.attainable import attainable_ns
 from ..model.roofline import Load, link_time_ns
 from ..model.tiling import core
 from .sources import Dot, Loop, Op, OpKind, Program
@@ -63,6 +66,24 @@ def _load(op: Op, hardware: Hardware) -> Load:
         )
         vpu_ns = _kernel_cycles_ns(op, cycles, hardware) or vpu_ns
     return Load(mxu_ns, vpu_ns, hardware.hbm_time_ns(op.hbm_bytes))
+
+
+def attainable_op_ns(
+    op: Op, hardware: Hardware, dots: list[Dot] | None = None, hbm_bytes: float | None = None
+) -> float:
+    """What a good kernel takes for all its runs. `dots` and `hbm_bytes` stand in for its own."""
+    runs = op.runs or 1
+    its_dots = op.dots if dots is None else dots
+    attention = op.attention
+    if attention and dots and dots[0].dtypes:
+        attention = replace(attention, dtype=dots[0].dtypes[0])
+    return runs * attainable_ns(
+        hardware,
+        dots=its_dots if runs == 1 else [replace(d, flops=d.flops / runs) for d in its_dots],
+        vpu_flops=(op.vpu_flops + op.extra_vpu_slots) / runs,
+        hbm_bytes=(op.hbm_bytes if hbm_bytes is None else hbm_bytes) / runs,
+        attention=attention,
+    )
 
 
 def schedule_time_ns(op: Op, hardware: Hardware) -> float:

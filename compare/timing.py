@@ -14,7 +14,7 @@ def settle_times(case: Case, analysis: Analysis) -> None:
             sum(theory.mxu_time_ns or 0 for theory in needs),
             sum(theory.vpu_time_ns or 0 for theory in needs),
         )
-    if case.hardware and case.program.framework == "jax":
+    if case.hardware and case.program.is_xla:
         estimate_times(case.program, case.hardware)
     estimates = {op: op.estimated_ns for op in ops if op.estimated_ns is not None}
     is_stated = any(map(has_compiler_estimate, estimates))

@@ -23,6 +23,7 @@ from .overview import overview_lines, priorities
 
 _BAR_WIDTH, _MAX_OP_NAME = 20, 18
 _FINDINGS_SHOWN, _ROWS_SHOWN = 5, 8
+_NOTABLE_UNKNOWN_SHARE = 0.02
 _STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold"}
 
 
@@ -38,7 +39,9 @@ def analysis_blocks(analysis: Analysis, *, complete: bool) -> Iterator[Block]:
         yield from priorities(analysis)
     if analysis.ledger:
         yield _ledger(analysis)
-    if analysis.overview and (lines := list(overview_lines(analysis.overview))):
+    if analysis.overview and (
+        lines := list(overview_lines(analysis.overview, is_partial=_lacks_work(analysis)))
+    ):
         yield Paragraph(lines)
     yield from _findings(analysis, None if complete else _FINDINGS_SHOWN)
     if figures := list(_figures(analysis)):
@@ -83,6 +86,10 @@ def _title(analysis: Analysis) -> str:
     return " · ".join(str(part) for part in parts if part)
 
 
+def _lacks_work(analysis: Analysis) -> bool:
+    return (analysis.unknown_work_share or 0) >= _NOTABLE_UNKNOWN_SHARE
+
+
 def _headline(analysis: Analysis) -> str:
     ideal_ns = analysis.ideal_ns
     on_host = analysis.measured.timing == "host"
@@ -94,7 +101,12 @@ def _headline(analysis: Analysis) -> str:
         text(f"report.{source}", time=time),
         text(f"report.{ideal if ideal_ns else 'no-ideal'}", time=format_time(ideal_ns)),
     ]
-    if ideal_ns and (share := analysis.steps_time_share) is not None and share < 0.5:
+    if ideal_ns and (attainable_ns := analysis.theory.attainable_time_ns):
+        parts.insert(1, text("report.attainable", time=format_time(attainable_ns)))
+    if ideal_ns and _lacks_work(analysis):
+        share = format_percent(round(100 * (analysis.unknown_work_share or 0)))
+        parts.append(text("report.lacks-work", share=share))
+    elif ideal_ns and (share := analysis.steps_time_share) is not None and share < 0.5:
         parts.append(text("report.covered", share=format_percent(round(100 * share))))
     elif analysis.time_ns and ideal_ns and not on_host:
         parts.append(text("report.ratio", ratio=analysis.time_ns / ideal_ns))
@@ -118,7 +130,6 @@ def _ledger(analysis: Analysis) -> Table:
 def _findings(analysis: Analysis, most: int | None) -> Iterator[Block]:
     unexplained_ns = (analysis.ledger[-1].time_ns or 0) if analysis.ledger else 0
     slack_ns = analysis.estimator_slack_ns or 0
-    unexplained_ns -= analysis.overview.usual_slack_ns or 0 if analysis.overview else 0
     share = (unexplained_ns - slack_ns) / (analysis.time_ns or 1)
     lines: list[str] = []
     has_verdict = analysis.ledger and analysis.ledger[0].time_ns is not None

@@ -29,14 +29,12 @@ def priorities(analysis: Analysis) -> Iterator[Block]:
         yield Table(["", *header], rows, {0, 3})
 
 
-def overview_lines(overview: Overview) -> Iterator[str]:
-    parts = {"unknown": overview.unknown_cost_ns, "usual": overview.usual_slack_ns}
-    for key, time_ns in parts.items():
-        if time_ns and time_ns > 0.01 * overview.accounted_ns:
-            yield text(f"whole-model.{key}", time=format_time(time_ns))
+def overview_lines(overview: Overview, *, is_partial: bool) -> Iterator[str]:
+    if is_partial:
+        yield text("whole-model.unknown", time=format_time(overview.unknown_cost_ns))
     figures: list[str] = []
     if overview.mfu_pct is not None:
-        key = "compute.mfu-partial" if overview.unknown_cost_ns else "compute.mfu"
+        key = "compute.mfu-partial" if is_partial else "compute.mfu"
         figures.append(text(key, share=share(overview.mfu_pct)))
     if overview.peak_hbm_bytes:
         sizes = {"peak": overview.peak_hbm_bytes, "capacity": overview.hbm_capacity_bytes}

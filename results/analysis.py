@@ -28,7 +28,10 @@ class CompiledCost(Result):
     """Spill instructions in the LLO dumps, each counted once however often it runs."""
     vector_fills: int | None = None
     partial: bool = False
-    """Some op's cost is unknown and is left out."""
+    """Some op's cost is unknown and is left out, or is a range and counts at its least."""
+    max_flops: int | None = None
+    """Where work depends on data: the top of the range that `flops` begins."""
+    max_hbm_bytes: int | None = None
 
 
 class MeasuredCost(Result):
@@ -47,6 +50,10 @@ class MeasuredCost(Result):
     """How many executions the median is over, on each device."""
     period_ns: float | None = None
     """From the start of one execution to the start of the next."""
+    idle_ns: float | None = None
+    """The part of the period in which the device does not work. It is beside the ledger."""
+    exposed_communication_ns: float | None = None
+    """The time in collectives that no compute hides; null where there are none."""
 
 
 class Evidence(Result):
@@ -94,6 +101,11 @@ class OpResult(Result):
     """In one execution."""
     compiled: CompiledCost
     measured_time_ns: float | None
+    attainable_time_ns: float | None = None
+    """What a good kernel takes for its work as it is (model)."""
+    operator: str | None = None
+    """What was called, where that is not its name: `aten::mm`, or `__cublas$gemm`."""
+    scope: str | None = None
 
 
 class StepResult(Result):
@@ -131,7 +143,7 @@ class Overview(Result):
     unknown_cost_ns: float | None = None
     """The part of `unexplained` in ops that state no cost."""
     usual_slack_ns: float | None = None
-    """The part that healthy ops, run one after another, add to the ideal."""
+    """Always null: the ledger's line `practical-limit` holds what healthy ops add to the ideal."""
 
     @property
     def accounted_ns(self) -> float:
@@ -164,6 +176,8 @@ class Analysis(Result):
     """False where steps.json cannot be this program; null where that was not checked."""
     steps_time_share: float | None = None
     """The share of the time outside ops that match no step."""
+    unknown_work_share: float | None = None
+    """The share of the time in ops whose work is unknown or a range. The ideal lacks that work."""
     theory_from: Literal["steps", "hlo", "operators"] | None = None
     time_ns: float | None = None
     """The best known time, which the ledger adds up to."""
@@ -192,6 +206,14 @@ class Analysis(Result):
     def ideal_ns(self) -> float | None:
         """The ledger's ideal; with no time and so no ledger, the theory's."""
         return self.ledger[0].time_ns if self.ledger else self.theory.min_time_ns
+
+    @property
+    def attainable_ns(self) -> float | None:
+        """The ledger's ideal and practical limit; with no ledger, the theory's figure."""
+        if not self.ledger or self.theory.attainable_time_ns is None:
+            return self.theory.attainable_time_ns
+        limits = (line.time_ns for line in self.ledger if line.cause == "practical-limit")
+        return self.ideal_ns and self.ideal_ns + sum(filter(None, limits))
 
     @property
     def alarms(self) -> list[Finding]:

@@ -1,51 +1,104 @@
 """The detectors: one module per family of causes. Each names candidates; the ledger prices them."""
 
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from ...model import Hardware
 from ..case import CandidateFinding, Case
+from ..sources import Op, OpKind
+from .alignment import misaligned_shapes
+from .attention import unfused_attention
+from .chains import memory_bound_chains
 from .counters import counter_candidates
 from .fusion import round_trips
 from .grid import tiny_blocks
 from .matmuls import extra_flops, part_empty_mxu, unasked_matmuls
+from .narrower import precision_choices
 from .padding import padded_layouts
 from .precision import wide_dtypes
 from .rereads import rereads
+from .slow_ops import slow_ops
 from .vector import spills, vector_work
 from .whole_ops import needless_ops
 
 __all__ = ["find_candidates"]
 
 
+class _Detector(NamedTuple):
+    find: Callable[[Case, Hardware, list[Op]], Iterable[CandidateFinding]]
+    needs: Callable[[Case], object] = lambda case: True
+    """What the source must have for it to run."""
+    takes_copies: bool = False
+    """Its fix also removes the copies among its ops, so they are no finding of their own."""
+
+
+def _is_xla(case: Case) -> bool:
+    return case.program.is_xla
+
+
+_REPLACING = (
+    _Detector(precision_choices, lambda case: not case.steps),
+    _Detector(misaligned_shapes, lambda case: case.ops_are_measured, takes_copies=True),
+    # With a TPU's steps, `round_trips` names the scores, and the tiling search gives the blocks.
+    _Detector(
+        unfused_attention,
+        lambda case: not case.steps or case.program.platform != "tpu",
+        takes_copies=True,
+    ),
+    _Detector(memory_bound_chains, lambda case: case.is_whole_model or not _is_xla(case)),
+)
+"""Their fixes put other kernels in the place of some ops. They are priced in this order."""
+_CHANGING = (
+    _Detector(extra_flops),
+    _Detector(unasked_matmuls),
+    _Detector(wide_dtypes, lambda case: case.steps),
+    _Detector(padded_layouts, _is_xla),
+    _Detector(part_empty_mxu),
+    _Detector(rereads, _is_xla),
+    _Detector(vector_work),
+    _Detector(spills),
+    _Detector(slow_ops, lambda case: case.ops_are_measured),
+)
+"""Their fixes leave an op with less to do."""
+
+
 def find_candidates(case: Case) -> list[CandidateFinding]:
     if case.program.is_kernel_list:
         return []
-    candidates = [candidate for candidate in needless_ops(case) if case.holds(candidate)]
+    candidates = list(filter(case.holds, needless_ops(case)))
     if not (hardware := case.hardware):
         return candidates
-    removed = {op for candidate in candidates for op in candidate.ops}
-    running = [op for op in case.program.ops if op not in removed and op.kind.computes and op.runs]
-    ops = [op for op in running if op.cost_known]
-    trips = [candidate for candidate in round_trips(case, set(ops)) if case.holds(candidate)]
-    # A tensor that should not be in HBM at all is not blamed for its size or its re-reads too.
-    unwanted = {a for s in trips if not case.rules[s.rule].advisory for a in s.traffic_factors}
-    kept = {op: [access for access in op.accesses if access not in unwanted] for op in ops}
-    found = [
-        *extra_flops(case, hardware, ops),
-        *unasked_matmuls(case, ops),
-        *wide_dtypes(case, hardware, kept),
-        *padded_layouts(case, kept),
-        *part_empty_mxu(case, hardware, ops),
-        *rereads(case, hardware, kept),
-        *vector_work(case, hardware, ops),
-        *spills(case, hardware, ops),
-        *counter_candidates(case, hardware, running),
-    ]
-    found = [candidate for candidate in found if case.holds(candidate)]
+    gone = {op for candidate in candidates for op in candidate.ops}
+    copies = {c.ops[0]: c for c in candidates if case.rule(c).cause == "layout-copy"}
 
-    padded = {b.producer for s in found if s.rule == "padded-matmul" for b in s.ops[0].inputs}
+    def run(detector: _Detector, ops: Iterable[Op]) -> Iterator[CandidateFinding]:
+        left = [op for op in ops if op not in gone or (detector.takes_copies and op in copies)]
+        return filter(
+            case.holds, detector.find(case, hardware, left) if detector.needs(case) else ()
+        )
+
+    working = [op for op in case.program.ops if op.runs and op.is_fully_costed]
+    working = [op for op in working if op.kind.computes or op.kind is OpKind.MOVEMENT]
+    for detector in _REPLACING:
+        found = list(run(detector, working))
+        replaced = {op for c in found if case.rule(c).cause != "precision" for op in c.ops}
+        needless = {copies.pop(op) for op in replaced & copies.keys()}
+        candidates = [c for c in candidates if c not in needless] + found
+        gone |= replaced
+
+    computing = [op for op in working if op.kind.computes]
+    trips = list(run(_Detector(round_trips, _is_xla), computing))
+    case.needless_accesses = {
+        a for c in trips if not case.rule(c).advisory for a in c.traffic_factors
+    }
+    found = [candidate for detector in _CHANGING for candidate in run(detector, computing)]
+    found += run(_Detector(counter_candidates), (o for o in case.program.ops if o.kind.computes))
+
+    padded = {b.producer for c in found if c.rule == "padded-matmul" for b in c.ops[0].inputs}
     for candidate in candidates:
         if candidate.fix == "extra-copy.fix-pad" and candidate.ops[0] in padded:
             candidate.rule, candidate.fix = "needless-pad", None
     # Larger blocks are the fix for a kernel's other faults too, and those say more.
-    faults = (s for s in found if case.rules[s.rule].severity == "high")
-    explained = {op for candidate in faults for op in candidate.ops}
-    found += filter(case.holds, tiny_blocks(hardware, [op for op in ops if op not in explained]))
+    gone.update(op for c in found if case.rule(c).severity == "high" for op in c.ops)
+    found += run(_Detector(tiny_blocks), computing)
     return candidates + trips + found

@@ -16,6 +16,7 @@ def is_plausible(utilization_pct: float, time_ns: float, needed_ns: float) -> bo
 
 
 def counter_candidates(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
+    ops = [op for op in ops if op.runs]
     for op in (op for op in ops if op.counters):
         load, time_ns = load_of(op, hardware), case.op_times_ns.get(op, 0)
         if waited_ns := op.counters.get("DMA wait"):

@@ -53,7 +53,8 @@ def kernel_candidates(
     rules = [rule for rule in run.rules.values() if rule.scope in scopes]
     ideal_pct = run.rules["export-targets"].thresholds["ideal_pct"]
     for kernel in run.kernels:
-        is_open = (kernel.get("ideal_pct") or 0) < ideal_pct and kernel.ops[0] not in explained
+        reached_pct = max(kernel.get("ideal_pct") or 0, kernel.get("attainable_pct") or 0)
+        is_open = reached_pct < ideal_pct and kernel.ops[0] not in explained
         applying = (
             rule
             for rule in rules

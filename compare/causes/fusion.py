@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ...basics.shapes import Array
+from ...model import Hardware
 from ...model.dataflow import always_fusable
 from ...texts import text
 from ..case import CandidateFinding, Case, Facts, compiled, listing, modelled
@@ -13,7 +14,8 @@ from ..matching.sizes import ByArray
 from ..sources import Buffer, Op
 
 
-def round_trips(case: Case, ops: set[Op]) -> Iterator[CandidateFinding]:
+def round_trips(case: Case, hardware: Hardware, computing: list[Op]) -> Iterator[CandidateFinding]:
+    ops = set(computing)
     trips = [
         buffer
         for buffer in case.program.buffers
@@ -49,6 +51,7 @@ def _xla_could_fuse(buffer: Buffer) -> bool:
     (reader,) = readers
     hard = {"reduce", "reduce-window", "sort", "gather", "scatter", "dynamic-update-slice"}
     is_plain = not (reader.dots or (reader.opcodes | buffer.producer.opcodes) & hard)
+    is_plain &= not (buffer.producer.family and buffer.producer.opcode == "custom-call")
     return is_plain and reader.cost_known and reader.runs == buffer.producer.runs
 
 
@@ -131,6 +134,12 @@ def _candidate(case: Case, rule: str, buffers: list[Buffer], ops: set[Op]) -> Ca
     joined = sorted(
         {access.op for access in factors if access.op in ops}, key=case.positions.__getitem__
     )
+    whole_reads = (a for op in joined if not op.dots for a in op.accesses if not a.is_write)
+    seen: set[Buffer] = set()
+    for read in (read for read in whole_reads if read.passes == read.op.runs):
+        if read.buffer in seen:  # one kernel would read an input of several of these ops once
+            factors[read] = 0
+        seen.add(read.buffer)
     moved_bytes = sum(op.hbm_bytes for op in joined)
     saved_bytes = sum(access.hbm_bytes * (1 - factor) for access, factor in factors.items())
     buffers.sort(key=lambda buffer: -sum(access.hbm_bytes for access in buffer.writes))

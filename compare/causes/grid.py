@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 
 from ...model import Hardware
-from ..case import CandidateFinding, Facts, compiled, modelled
+from ..case import CandidateFinding, Case, Facts, compiled, modelled
 from ..op_cost import load_of, schedule_time_ns
 from ..sources import Op
 
 
-def tiny_blocks(hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
+def tiny_blocks(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     for op in (op for op in ops if op.schedule):
         roofline_ns, issue_ns = max(load_of(op, hardware)), schedule_time_ns(op, hardware)
         if not (op.kernel and op.is_users_kernel and op.exact and roofline_ns and issue_ns):

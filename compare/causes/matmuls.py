@@ -52,7 +52,7 @@ def extra_flops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candi
         )
 
 
-def unasked_matmuls(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:
+def unasked_matmuls(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     """Only where the steps describe the whole program, and each of their matmuls was found."""
     steps = range(len(case.step_theories))
     wanted = {step for step in steps if case.step(step).on_mxu}

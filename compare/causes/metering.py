@@ -116,7 +116,7 @@ def meter(
     alike: dict[object, list[tuple[Op, Launch]]] = defaultdict(list)
     for op in case.program.ops:
         for launch in op.launches:
-            alike[op if op.opcode else launch.task_id, launch.name].append((op, launch))
+            alike[op if case.program.is_xla else launch.task_id, launch.name].append((op, launch))
     kernels = [MeteredKernel(case, table, parts) for parts in alike.values()]
     kernels.sort(key=lambda kernel: (kernel.time_ns is None, -(kernel.time_ns or 0)))
     timed = [kernel for kernel in kernels if kernel.kind in TIMED]
@@ -198,6 +198,8 @@ def _hold_against_needs(
         its_kernels = [kernel for op in ops for kernel in kernels_of[op]]
         moved_bytes = dram_bytes_of(its_kernels)
         for kernel in its_kernels:
+            healthy_ns = sum(case.attainable_ns.get(op, 0) for op in ops)
+            kernel.metrics.values["attainable_pct"] = 100 * healthy_ns / time_ns or None
             kernel.spare_ns = (kernel.time_ns or 0) * (1 - own_ns / time_ns)
             kernel.metrics.values |= {
                 "ideal_pct": 100 * own_ns / time_ns,

@@ -6,8 +6,9 @@ from functools import cache, lru_cache
 from itertools import permutations
 
 from ...basics.shapes import Array
+from ...model import Hardware
 from ..case import CandidateFinding, Case, Facts, compiled, modelled
-from ..sources import Access, Op
+from ..sources import Op
 
 _SAME_PADDING = 1.05
 
@@ -21,7 +22,8 @@ def _tightest_layout(array: Array) -> Array:
     return min([array, *layouts], key=lambda layout: layout.padded_bytes)
 
 
-def padded_layouts(case: Case, accesses: dict[Op, list[Access]]) -> Iterator[CandidateFinding]:
+def padded_layouts(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
+    accesses = case.needed_accesses(ops)
     wanted = case.values_by_array
 
     @cache

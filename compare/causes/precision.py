@@ -11,9 +11,8 @@ from ..op_cost import dot_time_ns, load_of
 from ..sources import Access, Buffer, Dot, Op, OpKind
 
 
-def wide_dtypes(
-    case: Case, hardware: Hardware, accesses: dict[Op, list[Access]]
-) -> Iterator[CandidateFinding]:
+def wide_dtypes(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
+    accesses = case.needed_accesses(ops)
     wanted = _narrower_in_steps(case)
     for op, its_accesses in accesses.items():
         wide = [

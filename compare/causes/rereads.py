@@ -19,9 +19,8 @@ _PASSES_OF_A_REDUCTION = 3
 """XLA reads the input of a softmax for its maximum, for its sum, and to divide."""
 
 
-def rereads(
-    case: Case, hardware: Hardware, accesses: dict[Op, list[Access]]
-) -> Iterator[CandidateFinding]:
+def rereads(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
+    accesses = case.needed_accesses(ops)
     passes: dict[Buffer, float] = {}
     for op, its_accesses in accesses.items():
         blocks = {a: op.runs / a.passes for a in its_accesses if a.window and a.passes > op.runs}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 from ...basics.units import ratio
 from ...results import Analysis
@@ -32,21 +31,6 @@ def signals(
     time, found = Figure(analysis.time_ns, "ns", case.time_source), case.found
     if found.cost.timing == "host":
         yield from filter(case.holds, [CandidateFinding("host-timed", [], {"time": time})])
-    if found.idle_ns and found.cost.period_ns:
-        facts: Facts = {
-            "time": time,
-            "period": measured(found.cost.period_ns, "ns"),
-            "idle_ns": measured(found.idle_ns, "ns"),
-            "idle_pct": measured(100 * found.idle_ns / found.cost.period_ns, "%"),
-            "executions": measured(found.cost.executions),
-        }
-        idle = CandidateFinding(
-            "idle-device", [], facts, confidence="medium", saves_ns=found.idle_ns
-        )
-        grades = [idle, *[replace(idle, rule="step-gap")] * case.is_whole_model]
-        yield from list(filter(case.holds, [*grades, CandidateFinding("short-idle", [], facts)]))[
-            :1
-        ]
     unknown = [op for op in case.unknown_ops() if op not in named]
     if unknown and case.hardware and case.time_ns:
         spent_ns = sum(case.op_times_ns[op] for op in unknown)
@@ -58,7 +42,8 @@ def signals(
         yield from filter(case.holds, [CandidateFinding("unknown-cost", unknown, facts)])
 
     of_run = _run_metrics(case, analysis, found)
-    fired: set[str] = set()
+    # A whole model's distance from the peaks of an assumed chip says nothing.
+    fired = set(_HEADROOM if case.device_assumed and case.is_whole_model else ())
     for rule in case.rules.values():
         if rule.scope == "run" and case.holds(
             candidate := CandidateFinding(rule.id, [], of_run, [], "low")

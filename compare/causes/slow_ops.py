@@ -1,39 +1,25 @@
-"""In a whole model: measured ops that fall further short of their roofline than healthy ones do."""
+"""Measured ops that take longer than a good kernel would for the same work."""
 
 from collections.abc import Iterator
 
 from ...model import Hardware
+from ...model.costs import Family
 from ..case import CandidateFinding, Case, Facts, compiled, measured, modelled
 from ..op_cost import load_of
 from ..sources import Op
 
-
-def healthy_times_ns(case: Case, hardware: Hardware, *, device_assumed: bool) -> dict[Op, float]:
-    """What each op of known cost would take if nothing were wrong with it."""
-    limits, slack = case.rules["slow-op"].thresholds, hardware.estimator_slack
-    mxu, hbm = (slack.mxu, slack.hbm) if slack else (limits["default_slack"],) * 2
-    ops = [op for op in case.op_times_ns if op.kind.computes and op.cost_known and op.exact]
-    loads = {op: load_of(op, hardware) for op in ops}
-    healthy = {
-        op: max(mxu * load.mxu_ns, mxu * load.vpu_ns, hbm * load.hbm_ns)
-        for op, load in loads.items()
-    }
-    if not device_assumed:
-        return healthy
-    # The peaks may be another chip's, so only what this program's best matmul shows is asked for.
-    longest_ns = max(healthy.values(), default=0)
-    large = (op for op in ops if op.dots and healthy[op] > longest_ns / 10)
-    best = min((case.op_times_ns[op] / healthy[op] for op in large), default=None)
-    return {} if best is None else {op: ns * max(best, 1) for op, ns in healthy.items()}
+UNRATED = {Family.SORT, Family.FFT, Family.SOLVER}
+"""Their best kernels are far from any roofline, and no rate has been measured for them."""
 
 
-def slow_ops(
-    case: Case, hardware: Hardware, healthy_ns: dict[Op, float]
-) -> Iterator[CandidateFinding]:
-    for op, expected_ns in healthy_ns.items():
-        load, time_ns = load_of(op, hardware), case.op_times_ns[op]
+def slow_ops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
+    rated = [op for op in ops if op.exact and op.family not in UNRATED and op in case.op_times_ns]
+    scale = _scale_of_an_assumed_device(case, rated) if case.device_assumed else 1
+    for op in rated if scale else ():
+        time_ns, expected_ns = case.op_times_ns[op], scale * case.attainable_ns[op]
         if not expected_ns or time_ns <= expected_ns:
             continue
+        load = load_of(op, hardware)
         facts: Facts = {
             "time": case.time_of(op),
             "roofline": modelled(max(load), "ns"),
@@ -44,14 +30,28 @@ def slow_ops(
             "moved": compiled(op.hbm_bytes, "bytes"),
             "operands": ", ".join(buffer.array.label for buffer in op.inputs[:2]),
         }
-        rule = "slow-matmul" if op.dots and load.binding == 0 else "slow-op"
-        fix = "slow-op.fix-kernel" if op.is_users_kernel else None
+        is_matmul = op.dots and load.binding == 0
+        rule = "slow-attention" if op.attention else "slow-matmul" if is_matmul else "slow-op"
+        # One op's distance from the model may be the model's error. Many ops even that out.
+        is_clear = time_ns > case.rules["pricing"].thresholds["max_measured_stretch"] * expected_ns
         yield CandidateFinding(
             rule,
             [op],
             facts,
             confidence="medium",
-            fix=fix,
+            fix="slow-op.fix-kernel" if op.is_users_kernel else None,
             saves_ns=time_ns - expected_ns,
             from_counter=True,
+            max_severity="high" if case.is_whole_model or (is_clear and op.dots) else "low",
         )
+
+
+def _scale_of_an_assumed_device(case: Case, ops: list[Op]) -> float:
+    """The peaks may be another chip's, so only what this program's best matmul shows is asked for.
+
+    0 where it has no large matmul.
+    """
+    longest_ns = max((case.attainable_ns[op] for op in ops), default=0)
+    large = (op for op in ops if op.dots and case.attainable_ns[op] > longest_ns / 10)
+    best = min((case.op_times_ns[op] / case.attainable_ns[op] for op in large), default=0)
+    return best and max(best, 1)

@@ -8,9 +8,9 @@ from ...results import Analysis
 from ...results.analysis import Overview
 from ...store import Row, Store
 from ...texts import text
-from ..case import CandidateFinding, Case, Facts, measured
+from ..case import CandidateFinding, Case, Facts, measured, modelled
 from ..ledger import Charge, charges_by_op
-from ..op_cost import dot_time_ns
+from ..op_cost import attainable_op_ns, dot_time_ns
 from ..questions.axes import Axes, stored_mesh
 from ..questions.comm import device_count
 from ..questions.run_selection import grouped
@@ -19,7 +19,6 @@ from ..sources import Op, OpKind
 from ..sources.scopes import phase_of, stem_of
 from ..sources.selection import StoredProgram
 from .memory import capacity_bytes
-from .slow_ops import healthy_times_ns, slow_ops
 
 
 def _moves_a_scans_arrays(candidate: CandidateFinding) -> bool:
@@ -39,24 +38,17 @@ class WholeModel:
     analysis: Analysis
 
     def __post_init__(self) -> None:
-        self._healthy_ns: dict[Op, float] = {}
         self._key = self.run_id, self.stored.row["module_id"]
 
     def _rows(self, table: str, rest: str = "") -> list[Row]:
         sql = f"FROM _stored.{table} WHERE run_id = ? AND module_id = ? {rest}"
         return self.store.rows(sql, *self._key)
 
-    def candidates(self, found: Sequence[CandidateFinding]) -> list[CandidateFinding]:
-        """More for the ledger. The collectives among those `found` are told their axis."""
-        case = self.case
+    def give_places(self, found: Sequence[CandidateFinding]) -> None:
+        """Collectives are told their axis, and a scan's copies that they are a scan's."""
         self._place_collectives([s for s in found if s.rule == "exposed-collective"])
         for candidate in filter(_moves_a_scans_arrays, found):
             candidate.site, candidate.fix = text("whole-model.stacked"), "whole-model.fix-stacked"
-        if not (case.hardware and case.ops_are_measured):
-            return []
-        assumed = self.analysis.device_assumed
-        self._healthy_ns = healthy_times_ns(case, case.hardware, device_assumed=assumed)
-        return list(filter(case.holds, slow_ops(case, case.hardware, self._healthy_ns)))
 
     def _place_collectives(self, candidates: list[CandidateFinding]) -> None:
         if not candidates:
@@ -122,41 +114,46 @@ class WholeModel:
             peak_hbm_bytes=peak.get("peak_bytes"), hbm_capacity_bytes=capacity_bytes(hardware)
         )
         if hardware and case.time_ns:
-            needed = (op for op in case.program.ops if phase_of(op.scope) != "recompute")
-            mxu_ns = sum(dot_time_ns(dot, hardware) for op in needed for dot in op.dots)
+            needed = (op for op in case.program.ops if op.phase != "recompute")
+            mxu_ns = sum(
+                op.least_share * dot_time_ns(d, hardware) for op in needed for d in op.dots
+            )
             period_ns = self.analysis.measured.period_ns or case.time_ns
             overview.mfu_pct = ratio(mxu_ns or None, period_ns, 100)
-        if ledger and ledger[0].time_ns is not None and self._healthy_ns:
-            unexplained_ns = ledger[-1].time_ns or 0
-            unknown_ns = min(sum(map(left_ns, case.unknown_ops())), unexplained_ns)
-            usual_ns = sum(min(left_ns(op), ns) for op, ns in self._healthy_ns.items())
-            overview.unknown_cost_ns = unknown_ns
-            overview.usual_slack_ns = max(
-                0, min(usual_ns - ledger[0].time_ns, unexplained_ns - unknown_ns)
+        if ledger and ledger[0].time_ns is not None and case.ops_are_measured:
+            unknown_ns = sum(
+                max(left_ns(op) - case.attainable_ns.get(op, 0), 0) for op in case.unknown_ops()
             )
+            overview.unknown_cost_ns = min(unknown_ns, ledger[-1].time_ns or 0)
         return overview
 
     def _hotspots(self) -> list[CandidateFinding]:
         case, ops = self.case, self.case.unknown_ops()
         ops = [op for op in ops if op.kind is OpKind.KERNEL] if case.ops_are_measured else []
         found: list[CandidateFinding] = []
-        for alike in grouped(ops, (stem_of(op.name) for op in ops)):
+        for alike in grouped(ops, (stem_of(op.label) for op in ops)):
             time_ns, runs = sum(case.op_times_ns[op] for op in alike), sum(op.runs for op in alike)
             facts: Facts = {
-                "name": stem_of(alike[0].name),
+                "name": stem_of(alike[0].label),
                 "time": measured(time_ns, "ns"),
                 "runs": measured(runs),
                 "each": measured(ratio(time_ns, runs), "ns"),
                 "share_pct": measured(round(100 * time_ns / case.time_ns), "%"),
             }
+            rule = "opaque-hotspot"
+            if case.hardware and all(op.cost_known for op in alike):
+                most_ns = sum(attainable_op_ns(op, case.hardware) for op in alike)
+                least_ns = sum(case.attainable_ns.get(op, 0) for op in alike)
+                facts |= {"least": modelled(least_ns, "ns"), "most": modelled(most_ns, "ns")}
+                rule = "data-dependent-kernel"
             found.append(
                 CandidateFinding(
-                    "opaque-hotspot",
+                    rule,
                     alike,
                     facts,
                     confidence="low",
-                    saves_ns=time_ns,
-                    site=stem_of(alike[0].name),
+                    saves_ns=time_ns if rule == "opaque-hotspot" else None,
+                    site=stem_of(alike[0].label),
                 )
             )
         return found

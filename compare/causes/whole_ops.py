@@ -37,7 +37,7 @@ def needless_ops(case: Case) -> Iterator[CandidateFinding]:
             yield CandidateFinding(
                 "input-stall", [op], {"time": case.time_of(op)}, removes_ops=True
             )
-        elif op.kind is OpKind.HOST_TRANSFER:
+        elif op.kind is OpKind.HOST_TRANSFER and not op.launches:
             yield _host_wait(case, op, host_bytes)
         elif op.kind is OpKind.TRANSFER and op.inputs:
             facts: Facts = {"time": case.time_of(op), "tensor": op.inputs[0].label}
@@ -46,6 +46,7 @@ def needless_ops(case: Case) -> Iterator[CandidateFinding]:
             op.kind is OpKind.MOVEMENT and op not in owner and does_math and _is_needless(case, op)
         ):
             yield _copy(case, op, users)
+    yield from _rematerialized(case, ops)
     yield from _repeats(case, ops)
 
 
@@ -90,6 +91,8 @@ def _is_needless(case: Case, op: Op) -> bool:
     """Slices and concatenations are usually the math itself, unless steps are there to say."""
     if any(is_movement(case.step(step).op_type) for step in case.steps_of([op])):
         return False
+    if not case.program.is_xla:  # a PyTorch cast is left to the chain that it is in
+        return len({(b.array.dtype, b.array.elements) for b in op.inputs + op.outputs}) == 1
     updates_in_place = "dynamic-update-slice" in op.opcodes
     return not updates_in_place and bool(op.opcodes & RELAYOUTS or case.same_inputs)
 
@@ -138,6 +141,25 @@ def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding
     return CandidateFinding(
         rule, [op], facts, [source.label], confidence, f"extra-copy.{fix}", True
     )
+
+
+def _rematerialized(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:
+    """The memory that they buy is that of the results which the backward pass reads."""
+    again = [op for op in ops if op.phase == "recompute" and op.kind.computes]
+    if not again:
+        return
+    read_later = {b for op in ops if op.phase == "backward" for b in op.inputs}
+    saved_bytes = sum(
+        b.array.padded_bytes * op.runs for op in again for b in read_later & {*op.outputs}
+    )
+    facts: Facts = {
+        "count": round(sum(op.runs for op in again)),
+        "flops": compiled(sum(op.mxu_flops + op.vpu_flops for op in again), "flops"),
+        "time": case.time_of(*again),
+        "memory": modelled(saved_bytes or None, "bytes"),
+    }
+    site = text("rematerialized.site")
+    yield CandidateFinding("rematerialized", again, facts, removes_ops=True, site=site)
 
 
 def _repeats(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:

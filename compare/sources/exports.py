@@ -8,6 +8,7 @@ from ...basics.errors import InputError, suggestion
 from ...model import Steps
 from ...store import Row, Store
 from ...texts import text
+from ..rules import Rules
 from .measurements import Measurements, from_timeline
 from .program import Launch, Op, OpKind, Program
 from .pytorch import operator_ops
@@ -88,7 +89,12 @@ def _op_of(task: Row) -> Op:
 
 
 def select_export(
-    store: Store, export: Row, steps: Steps | None, module: str | None, scope: str | None
+    store: Store,
+    export: Row,
+    steps: Steps | None,
+    module: str | None,
+    rules: Rules,
+    scope: str | None,
 ) -> Selection:
     program_id = export["program_id"] if module is None else _named(store, export["run_id"], module)
     row = {"name": program_id, "program_id": program_id, "module_id": None, "devices": None}
@@ -97,6 +103,9 @@ def select_export(
     if scope and len(ops := _within(program.ops, scope)) < len(program.ops):
         chosen.whole_program = replace(program, ops=ops, buffers=[])
         keep_only(ops, found)
+    if steps and chosen.program.buffers and not chosen.fits(rules):
+        # A trace does not say which tensors are the step's own, so names and counts get a turn.
+        chosen.program.buffers, chosen.fit = [], None
     return Selection(chosen, found, [])
 
 

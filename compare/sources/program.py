@@ -184,7 +184,14 @@ class Op:
     @property
     def label(self) -> str:
         """For a sentence: a C++ kernel's name says less than its operator, and is far longer."""
-        return self.name if self.opcode else self.operator or short_kernel_name(self.name, 80)
+        if any(launch.name == self.name for launch in self.launches):
+            return self.operator or short_kernel_name(self.name, 80)
+        return self.name
+
+    @property
+    def is_fully_costed(self) -> bool:
+        """Its work is one figure, and neither unknown nor a range."""
+        return self.cost_known and self.least_share == 1
 
     @property
     def is_opaque(self) -> bool:
@@ -287,6 +294,10 @@ class Program:
     """Doubts about its ops' costs, in the user's language."""
 
     @property
+    def is_xla(self) -> bool:
+        return self.framework == "jax"
+
+    @property
     def is_kernel_list(self) -> bool:
         """It has kernels with their times and counters, but no shapes and no graph."""
-        return self.framework != "jax" and not self.buffers
+        return not self.is_xla and not self.buffers

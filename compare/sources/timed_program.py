@@ -82,6 +82,8 @@ def _add_launches(op: Op, row: Row) -> None:
             (launch.metrics.get("copied_bytes") or 0) * (launch.occurrences or 0)
             for launch in op.launches
         )
+        for launch in op.launches:
+            launch.metrics |= {"crosses_host": 1, "moved_bytes": launch.metrics.get("copied_bytes")}
         copied = Array("u8", (round(op.link_bytes / (op.runs or 1)),))
         op.inputs = op.inputs or [Buffer(op.name, copied, hash(op.name))]
     elif op.launches[0].kind == "collective":

@@ -188,7 +188,7 @@ def test_the_measured_against_theory_table(write_json):
     assert causes(matmul_steps(), 320, traffic=33 * SQUARE_BYTES, mxu=37) == ["redundant-loads"]
     assert causes(matmul_steps(), 400, mxu=30) == ["mxu-underutilization"]
     assert causes(matmul_steps(), 1000) == ["headroom"]
-    spilling = counters(write_json, matmul_steps(), 250, spills=440_000)
+    spilling = counters(write_json, matmul_steps(), 300, spills=440_000)
     assert ledger_of(spilling)["register-spills"] == pytest.approx(440_000 / 2 / CYCLES_PER_NS)
 
 

@@ -63,7 +63,7 @@ def test_it_adds_up(tmp_path_factory, ops, side, is_measured):
         times_ns = [line.time_ns for line in lines if line.time_ns is not None]
         assert min(times_ns, default=0) >= 0
         assert sum(times_ns) == pytest.approx(total_ns, rel=1e-6)
-    for line in analysis.ledger[1:-1]:
+    for line in (line for line in analysis.ledger[1:-1] if line.cause != "practical-limit"):
         costs_ns = [f.cost_ns or 0 for f in analysis.findings if f.cause == line.cause]
         assert sum(costs_ns) == pytest.approx(line.time_ns)
     gains_ns = [finding.recoverable_ns or 0 for finding in analysis.findings]

@@ -22,7 +22,7 @@ def test_repeated_launches_are_executions_without_their_warm_up(tmp_path):
     )
     assert (analysis.time_ns, analysis.measured.executions, analysis.device) == (160e3, 3, "h100")
     assert ledger_of(analysis) == pytest.approx(
-        {"ideal": MATMUL_NS, "unexplained": 160e3 - MATMUL_NS}
+        {"ideal": MATMUL_NS, "practical-limit": 160e3 - MATMUL_NS, "unexplained": 0}
     )
 
 

@@ -227,7 +227,8 @@ def test_a_saturated_kernel_at_its_ideal_has_no_fault(tmp_path):
     wasteful = analyzed(tmp_path / "b", ncu(**saturated, time_us=360, dram_mb=1074), SCALE)
     (alarm,) = wasteful.alarms
     assert alarm.cause == "memory_bandwidth_saturated" and "4 times" in alarm.fix
-    assert alarm.cost_ns == pytest.approx(360e3 - 4 * 8192**2 / 3350)
+    # A good kernel reaches 85 to 90 % of the bandwidth.
+    assert 0.85 < 4 * 8192**2 / 3350 / (360e3 - alarm.cost_ns) < 0.9
 
 
 def test_buda_fork_and_join(tmp_path):

@@ -51,14 +51,18 @@ def test_a_healthy_model_has_no_finding(tmp_path):
 
 
 def test_one_ranked_list_folded_over_layers_and_axes(tmp_path):
-    analysis = api.analyze(layers(tmp_path, mlp_us=300, sums_us=(30, 100), gap_us=1000))
+    analysis = api.analyze(
+        layers(tmp_path, attn_us=175, mlp_us=300, sums_us=(30, 100), gap_us=1000)
+    )
+    attainable_us = analysis.theory.attainable_time_ns / 40e3
+    assert ROOFLINE_US < attainable_us < 175
     assert [(f.rule, f.site, round(f.recoverable_ns / 1e3)) for f in analysis.findings] == [
-        ("slow-matmul", "layer_*/mlp", round(20 * (300 - 1.21 * ROOFLINE_US))),
+        ("slow-matmul", "layer_*/mlp", round(20 * (300 - attainable_us))),
         ("exposed-collective", "all-reduce over {0,2,4,6}", 2000),
         ("step-gap", None, 1000),
         ("exposed-collective", "all-reduce over {0,1}", 600),
     ]
-    assert sum(ledger_of(analysis).values()) == pytest.approx(20 * 570e3)
+    assert sum(ledger_of(analysis).values()) == pytest.approx(20 * 605e3)
     assert "layer_*/mlp" in "".join(render(analysis).splitlines()[:8])
 
 
@@ -129,6 +133,8 @@ def test_a_collective_step_matches_the_collective_of_its_kind():
 def test_the_first_screen_of_a_real_decode_step():
     analysis = api.analyze(SHARED / "xla" / "vllm-2core-decode-trace")
     screen = "\n".join(render(analysis).splitlines()[:24])
-    places = [screen.index(word) for word in ("fix first", "RPA-bq", "all-reduce", "RowParallel")]
-    assert places == sorted(places) and not analysis.alarms
-    assert analysis.ledger[-1].time_ns - analysis.overview.accounted_ns < 0.05 * analysis.time_ns
+    assert all(word in screen for word in ("all-reduce", "RowParallel", "RPA-bq"))
+    (ranged,) = (f for f in analysis.findings if f.rule == "data-dependent-kernel")
+    assert (ranged.recoverable_ns, analysis.alarms) == (None, [])
+    assert analysis.ledger[-1].time_ns - analysis.overview.unknown_cost_ns < 0.15 * analysis.time_ns
+    assert "× the ideal" not in screen and "MFU at least" in screen

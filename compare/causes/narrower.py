@@ -1,0 +1,80 @@
+"""With no steps to say what is wanted: what less precision would gain, offered as a choice."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...model import Hardware
+from ...model.costs import Family
+from ...texts import text
+from ..case import CandidateFinding, Case, Facts, modelled
+from ..op_cost import attainable_op_ns
+from ..sources import Access, Dot, Op
+
+
+def precision_choices(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
+    """Two rungs: one pass in place of several, and then bf16 in place of f32."""
+    one_pass_ns = {
+        op: attainable_op_ns(op, hardware, [replace(d, precision="default") for d in op.dots])
+        for op in ops
+        if any(hardware.passes(dot.dtypes, dot.precision) > 1 for dot in op.dots)
+    }
+    site = text("f32-matmuls.site")
+    if one_pass_ns:
+        slow, after_ns = list(one_pass_ns), sum(one_pass_ns.values())
+        facts = _facts(case, slow, after_ns) | {"precision": slow[0].dots[0].precision}
+        found = CandidateFinding("full-f32-matmuls", slow, facts, after_ns=after_ns, site=site)
+        yield _as_a_choice(case, found)
+
+    wide = [op for op in ops if any(map(_is_f32, op.dots))]
+    if not wide:
+        return
+    before_ns = {op: one_pass_ns.get(op, case.op_times_ns.get(op, 0)) for op in wide}
+    after_ns = {op: _in_bf16_ns(case, op, hardware) for op in wide}
+    # Where most matmuls are narrow already, the f32 around them is sums and losses, and is meant.
+    if 2 * sum(op.mxu_flops for op in wide) > sum(op.mxu_flops for op in ops):
+        for op in (op for op in ops if not op.dots and op.hbm_bytes and _holds_activations(op)):
+            before_ns[op] = case.op_times_ns.get(op, 0)
+            after_ns[op] = before_ns[op] * _narrowed_bytes(case, op) / op.hbm_bytes
+    gains_ns = {op: max(before_ns[op] - after_ns[op], 0) for op in before_ns}
+    gain_ns = sum(gains_ns.values())
+    facts = _facts(case, wide, sum(after_ns[op] for op in wide))
+    facts["others"] = modelled(gain_ns - sum(gains_ns[op] for op in wide), "ns")
+    gaining = [op for op in gains_ns if gains_ns[op]]
+    found = CandidateFinding(
+        "f32-matmuls", gaining, facts, [], "medium", saves_ns=gain_ns, site=site, in_ledger=False
+    )
+    if gain_ns > case.rules["severity"].thresholds["low_share"] * case.time_ns:
+        yield _as_a_choice(case, found)
+
+
+def _as_a_choice(case: Case, found: CandidateFinding) -> CandidateFinding:
+    """Whoever times one f32 kernel has chosen its dtype. A model is often f32 by default."""
+    found.max_severity = "high" if case.is_whole_model else "low"
+    return found
+
+
+def _facts(case: Case, matmuls: list[Op], after_ns: float) -> Facts:
+    count = round(sum(op.runs for op in matmuls))
+    return {"count": count, "time": case.time_of(*matmuls), "after": modelled(after_ns, "ns")}
+
+
+def _is_f32(dot: Dot) -> bool:
+    return set(dot.dtypes) == {"f32"}
+
+
+def _in_bf16_ns(case: Case, op: Op, hardware: Hardware) -> float:
+    dots = [replace(d, dtypes=("bf16",), precision="default") if _is_f32(d) else d for d in op.dots]
+    return attainable_op_ns(op, hardware, dots, _narrowed_bytes(case, op))
+
+
+def _holds_activations(op: Op) -> bool:
+    """Master weights, the optimizer's state and the loss stay in f32 under mixed precision."""
+    return op.family not in (Family.OPTIMIZER, Family.LOSS) and op.phase != "other"
+
+
+def _narrowed_bytes(case: Case, op: Op) -> float:
+    def narrows(access: Access) -> bool:
+        is_state = case.program.is_xla and (access.buffer.is_input or access.buffer.is_output)
+        return access.array.dtype == "f32" and bool(op.dots or not is_state)
+
+    return op.scaled_hbm_bytes({access: 0.5 for access in op.accesses if narrows(access)})
