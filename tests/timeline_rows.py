@@ -28,7 +28,7 @@ def reduced_rows(reduced):
 
     tables = {
         name: sorted(repr([rounded(v) for v in row.values()]) for row in listed(table))
-        for name, table in reduced.tables.items()
+        for name, table in (reduced.tables | reduced.gpu_events).items()
         if len(table)
     }
     return tables, reduced.embedded_hlo, reduced.dropped_events, reduced.started_ns

@@ -24,6 +24,7 @@ ctypedef struct Kind:  # of event
     int64_t label
     int64_t use
     int64_t first_execution
+    int64_t last_execution
     int64_t later_batch
     # As a label: how often it was sampled, and its sums in the execution in which it ran last.
     int64_t samples
@@ -94,7 +95,7 @@ cdef class Sampler:
         int64_t held_back,
     ):
         """`kinds` has (row, label, use) of event types. Executions get ids from `first_id` up."""
-        cdef Kind blank = Kind(NONE, 0, NONE, NONE, 0, NONE, 0, 0, 0, 0)
+        cdef Kind blank = Kind(NONE, 0, NONE, NONE, NONE, 0, NONE, 0, 0, 0, 0)
         self.plane, self.has_counters, self.held_back = plane, has_counters, max(held_back, 1)
         self.batches, self.counters, self.known_texts = Tally(), Tally(), Tally()
         self.each_self_time, self.odd_occurrences = Lists(), Lists()
@@ -167,6 +168,7 @@ cdef class Sampler:
             self.execution(at).span.row = self.first_id + at
             if self.kind(self.execution(at).kind).first_execution == NONE:
                 self.kind(self.execution(at).kind).first_execution = at
+            self.kind(self.execution(at).kind).last_execution = at
         return count
 
     cdef inline int64_t execution_at(self, int64_t time, int64_t* hint) noexcept nogil:
@@ -175,15 +177,18 @@ cdef class Sampler:
         return at if at != NONE and time <= self.execution(at).span.end else NONE
 
     cdef inline int64_t batch_of(self, int64_t at) noexcept nogil:
-        """Only a program's first execution may go uncounted. One of the others stands for them."""
+        """Only a program's first and last executions may go uncounted. One stands for the rest."""
         cdef Kind* kind
         if at == NONE:
             return NONE
         if self.execution(at).batch == NONE:
             kind = self.kind(self.execution(at).kind)
-            if at != kind.first_execution and kind.later_batch == NONE:
-                kind.later_batch = at
-            self.execution(at).batch = at if at == kind.first_execution else kind.later_batch
+            if at == kind.first_execution or at == kind.last_execution:
+                self.execution(at).batch = at
+            else:
+                if kind.later_batch == NONE:
+                    kind.later_batch = at
+                self.execution(at).batch = kind.later_batch
         return self.first_id + self.execution(at).batch
 
     def read_ops(self, int64_t origin, const uint8_t[::1] piece):

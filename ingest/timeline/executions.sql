@@ -8,8 +8,8 @@ FROM execution_kinds k JOIN device_facts p USING (plane);
 CREATE TABLE cut_executions AS
 WITH lasts AS (
     SELECT kind, arg_max(execution, start_ps) AS execution, count(*) AS executions
-    FROM found_executions WHERE busy_ps IS NOT NULL GROUP BY kind
-    HAVING arg_max(length_ps, start_ps) = min(length_ps) AND min(length_ps) < min(length_ps, 2)[2]
+    FROM found_executions GROUP BY kind
+    HAVING count(busy_ps) = count(*) AND arg_max(length_ps, start_ps) = min(length_ps) AND min(length_ps) < min(length_ps, 2)[2]
 )
 SELECT DISTINCT l.execution
 FROM lasts l JOIN found_executions f USING (kind) JOIN op_batches b ON b.execution = f.execution

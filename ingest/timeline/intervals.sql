@@ -88,3 +88,11 @@ SELECT d.plane, 'input', NULL, NULL, (e.start_ps + (h.origin_ns - d.origin_ns) *
 FROM input_events e
 JOIN plane_origins h USING (plane)
 JOIN (FROM plane_origins SEMI JOIN step_marks USING (plane)) d ON abs(h.origin_ns - d.origin_ns) < 2e15;
+
+-- As gpu/extract.sql gives a GPU's host, where the capture has the calls of the programs.
+CREATE VIEW tpu_host_events AS
+SELECT e.line AS thread, t.name, o.origin_ns::BIGINT AS origin_ns, e.start_ps, e.length_ps, NULL::BIGINT AS correlation, s.step
+FROM timed e JOIN event_types t USING (event_type) JOIN plane_origins o ON o.plane = e.plane
+LEFT JOIN (SELECT owner, min(number) AS step FROM named('event_stats') WHERE name = 'step_num' GROUP BY owner) s ON s.owner = e.event
+WHERE e.platform = 'cpu' AND e.length_ps > 0 AND EXISTS (FROM device_facts WHERE platform = 'tpu')
+    AND EXISTS (FROM event_types WHERE starts_with(name, 'PjitFunction('));

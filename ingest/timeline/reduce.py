@@ -121,6 +121,7 @@ def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:
         queries["executions"] += "ORDER BY plane, start_ps"
         queries |= {name: f"FROM {name}" for name in _WHOLE_PROFILE} | {"ops": "FROM whole_ops"}
         reduced.intervals = {name: scratch.table(f"FROM {name}") for name in _INTERVALS}
+        reduced.intervals["host_events"] = scratch.table("FROM tpu_host_events")
     reduced.tables |= {name: scratch.table(query) for name, query in queries.items()}
 
 

@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from ...store import Row, Table, needing_room
 from ..workers import Workers
+from .names import rules
 from .scratch import Scratch, scratch_database
 
 _PAIRS = pa.schema(
@@ -19,7 +20,16 @@ def pairs_of(collectives: list[Row]) -> pa.Table:
 def reduce_steps(intervals: dict[str, Table], collectives: pa.Table) -> dict[str, Table]:
     with needing_room("the profile"), Workers() as workers, scratch_database(workers) as scratch:
         scratch.expose(intervals | {"collectives": collectives})
-        return step_tables(scratch)
+        tables = step_tables(scratch)
+        if len(intervals["host_events"]):
+            scratch.expose({"span_rules": span_rules()})
+            scratch.run("tpu_idle", "host_spans", "idle")
+            tables["idle_spans"] = scratch.table("FROM idle_spans")
+        return tables
+
+
+def span_rules() -> pa.Table:
+    return pa.Table.from_pylist([rule | {"position": at} for at, rule in enumerate(rules("span"))])
 
 
 def step_tables(scratch: Scratch) -> dict[str, Table]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...hlo.module import Instruction
-from .names import families_of, role_of
+from ..names import families_of, role_of
 from .schedule import Schedule, Slot, kernel_name
 
 # What each surprise costs. Only their order of size matters.
@@ -87,7 +87,12 @@ class Aligner:
                         ahead[target] = _Path(path.cost + cost, tie, path)
             best = sorted(ahead.items(), key=lambda item: item[1].cost)[:_BEAM_WIDTH]
             beam = {s: path for s, path in best if path.cost <= best[0][1].cost + _BEAM_MARGIN}
-        path = min(beam.items(), key=lambda item: item[1].cost + _UNLIKELY * (not item[0][1]))[1]
+        for (slot, had_main), path in beam.items():
+            rest = dict(self._reachable(slot, collectives=collectives))
+            path.cost += _UNLIKELY * (not had_main) + min(
+                rest.get(self._schedule.end, _JUMP), _JUMP
+            )
+        path = min(beam.values(), key=lambda path: path.cost)
         ties: list[Tie] = []
         while path.before:
             ties.append(path.tie)
@@ -126,7 +131,9 @@ class Aligner:
                     is_free = target.is_optional or target.is_collective != collectives
                     pending += [(t, cost + _SKIPPED_OP * (not is_free)) for t in target.following]
             self._reach[slot, collectives] = [
-                item for item in costs.items() if item[0].is_collective == collectives
+                (target, cost)
+                for target, cost in costs.items()
+                if target.is_collective == collectives or not target.following
             ]
         return self._reach[slot, collectives]
 
@@ -147,7 +154,7 @@ class Aligner:
         """Kernels on concurrent streams start out of order. They take the ops that were skipped."""
         skipped: dict[int, list[Slot]] = defaultdict(list)
         previous = self._schedule.start
-        for at, (slot, begins_run) in enumerate([*ties, Tie(self._schedule.start)]):
+        for at, (slot, begins_run) in enumerate([*ties, Tie(self._schedule.end)]):
             if slot and begins_run:
                 costs = dict(self._reachable(previous, collectives=collectives))
                 reached = costs.get(slot, float("inf"))

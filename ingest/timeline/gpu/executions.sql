@@ -6,11 +6,13 @@ WITH anchors AS (
     SELECT series, place, place - lag(place) OVER (PARTITION BY series ORDER BY place) AS length
     FROM query_table(units) WHERE is_anchor
 ), rhythm AS (
-    SELECT series, least(min(place), min(length)) - 1 AS lead, max(place) + max(length) AS next_place
+    SELECT series, least(min(place), quantile_disc(length, 0.6)) - 1 AS lead,
+        quantile_disc(length, 0.6) - lead AS rest, max(place) + max(length) AS next_place
     FROM anchors GROUP BY series
 ), cuts AS (
-    SELECT series, place - lead AS place FROM anchors JOIN rhythm USING (series)
-    UNION ALL SELECT series, next_place - lead FROM rhythm WHERE next_place IS NOT NULL
+    -- Counted from the nearer end of the turn, so that an odd event moves no other.
+    SELECT series, if(lead >= rest, place + rest, place - lead) AS place FROM anchors JOIN rhythm USING (series)
+    UNION ALL SELECT series, next_place - lead FROM rhythm WHERE lead < rest
 )
 SELECT u.series, u.unit, coalesce(c.place, 0) AS turn
 FROM query_table(units) u ASOF LEFT JOIN cuts c ON c.series = u.series AND u.place >= c.place;
@@ -102,5 +104,5 @@ DROP TABLE executed;
 CREATE TABLE runs AS
 SELECT execution, plane, program_id, any_value(k.module) AS module, bool_or(inferred) AS inferred, mode(marker) AS marker,
     min(start_ps) AS start_ps, max(end_ps) AS end_ps, sum(end_ps - start_ps) AS busy_ps, count(*) AS events,
-    if(bool_or(is_graph(k.op)), bit_xor(hash(kind, nth)), NULL) AS signature
+    arg_max(kind, event) AS last_kind, if(bool_or(is_graph(k.op)), bit_xor(hash(kind, nth)), NULL) AS signature
 FROM program_events JOIN (SELECT kind, module, op FROM kinds) k USING (kind) GROUP BY execution, plane, program_id;

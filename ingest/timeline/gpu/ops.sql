@@ -60,6 +60,8 @@ SELECT plane, at_ps, if(computes + collectives + transfers = 0, piece_ps, NULL) 
 ]::BIGINT[] AS had_ps
 FROM running WINDOW earlier AS (PARTITION BY plane ORDER BY at_ps ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING);
 
+CREATE VIEW idle_gaps AS SELECT plane, at_ps, idle_ps FROM moments WHERE idle_ps > 0;
+
 CREATE TABLE samples AS
 SELECT e.op_id, e.execution, e.step_id, count(*) FILTER (e.begins_run) AS occurrences, min(e.start_ps) AS start_ps,
     sum(e.end_ps - e.start_ps)::DOUBLE AS self_ps, sum(z.had_ps[e.rank] - a.had_ps[e.rank])::DOUBLE AS own_ps
@@ -68,7 +70,7 @@ JOIN moments a ON a.plane = e.plane AND a.at_ps = e.start_ps
 JOIN moments z ON z.plane = e.plane AND z.at_ps = e.end_ps
 GROUP BY ALL;
 
-CREATE VIEW run_turns AS SELECT execution AS id, (plane, program_id) AS series, program_id, start_ps, events FROM runs;
+CREATE VIEW run_turns AS SELECT execution AS id, (plane, program_id) AS series, program_id, start_ps, events, last_kind FROM runs;
 
 CREATE TABLE counted_runs AS
 SELECT r.*, c.number, c.counted, count(*) FILTER (c.counted) OVER (PARTITION BY r.plane, r.program_id) AS executions

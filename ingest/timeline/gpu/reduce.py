@@ -10,10 +10,10 @@ from ....store import Row, Table, needing_room
 from ....texts import first_few, text
 from ...hlo.module import Module
 from ...workers import Workers
+from ..names import role_of
 from ..scratch import Scratch, scratch_database
-from ..steps import step_tables
+from ..steps import span_rules, step_tables
 from .alignment import Aligner, Kernel
-from .names import role_of, rules
 from .schedule import Schedule
 
 _MAX_ALIGNED_EVENTS = 500_000
@@ -67,7 +67,7 @@ def reduce_gpus(
     with needing_room("the profile"), Workers() as workers, scratch_database(workers) as scratch:
         scratch.expose(events | {"collectives": collectives})
         scratch.expose(_meanings(scratch))
-        scratch.run("gpu/work", "gpu/executions", "gpu/steps")
+        scratch.run("gpu/places", "host_spans", "gpu/work", "gpu/executions", "gpu/steps")
         ran = {program_id for (program_id,) in scratch.rows("SELECT DISTINCT program_id FROM runs")}
         schedules = {m.program_id: Schedule(m) for m in modules if m.program_id in ran}
         places = [
@@ -77,7 +77,7 @@ def reduce_gpus(
         ]
         ties = pa.Table.from_pylist(list(_ties(scratch, schedules)), _TIES)
         scratch.expose({"ties": ties, "hlo_ops": pa.Table.from_pylist(places, _HLO_OPS)})
-        scratch.run("gpu/ops", "gpu/kernels", "gpu/idle")
+        scratch.run("gpu/ops", "gpu/kernels", "idle", "gpu/input")
         tables = {name: scratch.table(f"FROM {name}") for name in _STORED}
         return ReducedGpus(tables | step_tables(scratch), list(_warnings(scratch)))
 
@@ -85,8 +85,7 @@ def reduce_gpus(
 def _meanings(scratch: Scratch) -> dict[str, Table]:
     kernels = [name for (name,) in scratch.rows("SELECT DISTINCT kernel FROM gpu_kinds")]
     families = {"kernel": kernels, "family": [role_of(name).family for name in kernels]}
-    spans = [rule | {"position": position} for position, rule in enumerate(rules("span"))]
-    return {"kernel_families": pa.table(families), "span_rules": pa.Table.from_pylist(spans)}
+    return {"kernel_families": pa.table(families), "span_rules": span_rules()}
 
 
 def _ties(scratch: Scratch, schedules: dict[str | None, Schedule]) -> Iterator[Row]:

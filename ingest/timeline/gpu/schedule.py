@@ -38,8 +38,9 @@ class Schedule:
         for instruction in module.instructions:
             self._computations[instruction.computation].append(instruction)
         self.slots: list[Slot] = []
-        self.start = Slot(Instruction("", "", "", "", []))
-        self._link(module.entry, [self.start], (), is_optional=False)
+        self.start, self.end = (Slot(Instruction("", "", "", "", [])) for _ in range(2))
+        for last in self._link(module.entry, [self.start], (), is_optional=False):
+            last.following.append(self.end)
 
     def _link(
         self, computation: str, ends: list[Slot], callers: tuple[str, ...], *, is_optional: bool

@@ -38,7 +38,8 @@ CREATE TABLE loose_events AS FROM work WHERE program_id IS NULL;
 CREATE TABLE step_starts AS
 WITH cores AS (
     SELECT s.step_id, r.plane, any_value(r.marker) AS marker, min(r.start_ps) AS first_ps, max(r.end_ps) AS last_ps,
-        sum(r.events) AS events, arg_max(r.program_id, (w.weight_ps, r.program_id)) AS program_id
+        sum(r.events) AS events, arg_max(r.last_kind, r.end_ps) AS last_kind,
+        arg_max(r.program_id, (w.weight_ps, r.program_id)) AS program_id
     FROM run_steps s JOIN runs r USING (execution) JOIN program_weights w USING (program_id) GROUP BY s.step_id, r.plane
 ), opened AS (
     SELECT c.*, m.name, m.step, m.to_ps AS marker_end_ps,
@@ -57,19 +58,21 @@ ASOF JOIN (SELECT *, lead(start_ps) OVER (PARTITION BY plane ORDER BY step_id) A
 WHERE s.next_ps IS NOT NULL OR e.start_ps <= greatest(s.last_ps, s.marker_end_ps);
 
 -- The first of a series is warm-up, unless it is all there is. The last is cut off if it has
--- fewer events than any other.
+-- fewer events than any other, and ends on another kernel or has far fewer.
 CREATE MACRO counted_of(turns) AS TABLE
 WITH numbered AS (
     SELECT *, row_number() OVER by_time AS number, lead(start_ps) OVER by_time IS NULL AS is_last
     FROM query_table(turns) WINDOW by_time AS (PARTITION BY series ORDER BY start_ps, id)
 ), judged AS (
-    SELECT *, is_last AND coalesce(events < min(events) FILTER (NOT is_last) OVER alike, false) AS is_cut
+    SELECT *, events / min(events) FILTER (NOT is_last) OVER alike AS share, is_last AND coalesce(
+        share < 1 AND last_kind != lag(last_kind) OVER (alike ORDER BY number) OR share < 0.9 AND number > 2, false
+    ) AS is_cut
     FROM numbered WINDOW alike AS (PARTITION BY series, program_id)
 )
 SELECT id, number, NOT is_cut AND (number > 1 OR lead(is_cut, 1, true) OVER (PARTITION BY series ORDER BY number)) AS counted
 FROM judged;
 
-CREATE VIEW step_turns AS SELECT step_id AS id, plane AS series, program_id, start_ps, events FROM step_starts;
+CREATE VIEW step_turns AS SELECT step_id AS id, plane AS series, program_id, start_ps, events, last_kind FROM step_starts;
 
 CREATE TABLE step_marks AS
 WITH steps AS (

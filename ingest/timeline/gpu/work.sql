@@ -1,16 +1,5 @@
 -- One host's events (extract.sql) on one clock, each with its program and its launch on the host.
 
-CREATE TABLE places AS
-SELECT row_number() OVER (ORDER BY device) AS plane, *, min(origin_ns) OVER () AS common_ns,
-    (origin_ns - common_ns) * 1000 AS shift_ps
-FROM (SELECT device, min(origin_ns) AS origin_ns, max(sm_count) AS sm_count FROM gpu_planes GROUP BY device);
-
--- A host plane that starts weeks from the devices' has a clock of its own, and is of no use.
-CREATE VIEW host_spans AS
-SELECT thread, name, correlation, step,
-    start_ps + ((origin_ns::HUGEINT - common_ns) * 1000)::BIGINT AS from_ps, from_ps + greatest(length_ps, 0) AS to_ps
-FROM (FROM host_events, (SELECT min(common_ns) AS common_ns FROM places) WHERE abs(origin_ns::HUGEINT - common_ns) < 2e15);
-
 CREATE MACRO is_graph(op) AS regexp_matches(coalesce(op, ''), '^command_buffer');
 
 -- ROCm loses the op of a kernel now and then. Its other launches have it.

@@ -1,4 +1,5 @@
--- What the host does while a device is idle. `span_rules` is names.toml. Runs after ops.sql.
+-- What the host does in the `idle_gaps` of a device's `typical_steps`. `span_rules` is names.toml.
+-- Runs after host_spans.sql.
 
 CREATE TABLE span_names AS
 SELECT n.name, arg_min(r.activity, r.position) AS activity, arg_min(r.role, r.position) AS role
@@ -72,14 +73,14 @@ QUALIFY next_ps IS NOT NULL OR count(next_ps) OVER (PARTITION BY plane) = 0;
 
 CREATE VIEW idle_spans AS
 WITH cuts AS (
-    SELECT plane, at_ps FROM moments WHERE idle_ps > 0
-    UNION SELECT plane, at_ps + idle_ps FROM moments WHERE idle_ps > 0
+    SELECT plane, at_ps FROM idle_gaps
+    UNION SELECT plane, at_ps + idle_ps FROM idle_gaps
     UNION SELECT plane, at_ps FROM stretches, (SELECT DISTINCT plane FROM idle_steps)
 ), pieces AS (
     SELECT s.device, s.step_id, h.name, coalesce(h.activity, 'other') AS activity, min(h.source_line) AS source_line,
         sum(c.length_ps)::DOUBLE AS idle_ps
     FROM (SELECT *, lead(at_ps) OVER (PARTITION BY plane ORDER BY at_ps) - at_ps AS length_ps FROM cuts) c
-    ASOF JOIN (FROM moments WHERE idle_ps > 0) g ON g.plane = c.plane AND c.at_ps >= g.at_ps
+    ASOF JOIN idle_gaps g ON g.plane = c.plane AND c.at_ps >= g.at_ps
     ASOF JOIN idle_steps s ON s.plane = c.plane AND c.at_ps >= s.start_ps
     ASOF LEFT JOIN stretches h ON c.at_ps >= h.at_ps
     WHERE c.at_ps < g.at_ps + g.idle_ps AND c.at_ps < s.end_ps GROUP BY 1, 2, 3, 4
@@ -100,8 +101,3 @@ SELECT t.device, t.name, t.activity, c.calls_per_step, t.source_line,
     w.idle_ps * t.weight / sum(t.weight) OVER (PARTITION BY t.device) / 1e3 AS idle_ns
 FROM typical t JOIN whole w USING (device) LEFT JOIN calls c USING (device, name)
 QUALIFY idle_ns >= 1 ORDER BY t.device, idle_ns DESC, t.name;
-
-CREATE VIEW other_intervals AS
-SELECT plane, 'input' AS kind, NULL::VARCHAR AS op, NULL::VARCHAR AS program_id, start_ps, end_ps, end_ps - start_ps AS length_ps
-FROM (SELECT activity, at_ps AS start_ps, lead(at_ps) OVER (ORDER BY at_ps) AS end_ps FROM stretches), places
-WHERE activity IN ('input', 'transfer') AND end_ps IS NOT NULL;
