@@ -31,9 +31,9 @@ def read_with_protobuf(path: Path, wanted_event_stats: Collection[str] | None = 
     except DecodeError:
         raise ValueError("it does not parse") from None
     builder, inflater = TimelineBuilder(wanted_event_stats), Inflater()
-    has_accelerator = any(p.name.startswith("/device:TPU") for p in space.planes)
+    has_tpu = any(p.name.startswith("/device:TPU") for p in space.planes)
     for plane in space.planes:
-        if wanted_event_stats is not None and has_accelerator and plane.name.startswith("/host:"):
+        if wanted_event_stats is not None and has_tpu and plane.name.startswith("/host:"):
             plane.ClearField("lines")
         _add_plane(builder, plane, inflater)
     return Timeline(builder.tables(), list(space.hostnames), [*space.errors, *space.warnings])
