@@ -106,7 +106,7 @@ def from_timeline(store: Store, run_id: str, program_id: str) -> Measurements:
     key = run_id, program_id, shown["host"], shown["device"]
     (gaps,) = store.rows(_PERIODS, *key)
     found = _of_device(devices, shown | gaps)
-    found.launches_per_step = 1
+    found.launches_per_step, found.idle_spans = 1, _idle_spans(store, run_id, found)
     for row in _op_rows(store, run_id, shown, program_id):
         row["measured_ns"], runs = (
             row["self_time_per_execution_ns"],
@@ -158,8 +158,7 @@ def from_steps(store: Store, run_id: str, program_id: str) -> Measurements:
         r["program_id"]: r["launches"] for r in launched if r["program_id"] in ran
     }
     found.launches_per_step = sum(found.executions_per_step.values())
-    if found.idle_ns is not None:
-        found.idle_spans = store.rows(_IDLE_SPANS, run_id, shown["host"], shown["device"])
+    found.idle_spans = _idle_spans(store, run_id, found)
     found.warnings += _untied_warnings(store, run_id, found)
     if store.rows(_LAST_IS_CUT.format(table="step_times"), *key):
         found.warnings.append(text("measuring.last-cut"))
@@ -185,6 +184,10 @@ def _of_device(devices: list[Row], shown: Row) -> Measurements:
     if shown["executions"] == 1:
         found.warnings.append(text("warning.one-execution"))
     return found
+
+
+def _idle_spans(store: Store, run_id: str, found: Measurements) -> list[Row]:
+    return [] if found.idle_ns is None else store.rows(_IDLE_SPANS, run_id, *found.place or ())
 
 
 def _op_rows(store: Store, run_id: str, shown: Row, program_id: str | None) -> list[Row]:
