@@ -89,6 +89,7 @@ def _cost_host_copy(op: Op, row: Row, call: Call | None, dataflow: Dataflow) -> 
     copied = call.inputs[:1] if call and call.name == "aten::copy_" else ()
     array = next(iter(copied), None) or tensor("u8", (row["size_bytes"] or 0,))
     if is_upload:
+        op.inputs.append(dataflow.new("host", array))
         dataflow.write(op, array)
     else:
         dataflow.read(op, array, ())

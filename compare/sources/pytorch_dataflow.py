@@ -26,7 +26,7 @@ class Dataflow:
         # A slice's strides show the size of what it is cut from.
         sizes = dict.fromkeys([max([array.elements, *extents]), array.elements])
         earlier = (buffer for size in sizes for buffer in self._candidates(op, array, size))
-        buffer = next(earlier, None) or self._new("input", array)
+        buffer = next(earlier, None) or self.new("input", array)
         buffer.is_output = False
         if buffer not in op.inputs:
             op.inputs.append(buffer)
@@ -43,13 +43,13 @@ class Dataflow:
 
     def write(self, op: Op, array: Array) -> Operand:
         """It is an output of the step until something reads it."""
-        buffer = self._new((op.operator or "result").rpartition("::")[2], array)
+        buffer = self.new((op.operator or "result").rpartition("::")[2], array)
         buffer.producer, buffer.is_input, buffer.is_output = op, False, True
         self._results[array.elements, array.bits].append(buffer)
         op.outputs.append(buffer)
         return buffer, array
 
-    def _new(self, name: str, array: Array) -> Buffer:
+    def new(self, name: str, array: Array) -> Buffer:
         number = len(self.buffers)
         self.buffers.append(Buffer(f"{name[:40]}.{number}", array, number, is_input=True))
         return self.buffers[-1]

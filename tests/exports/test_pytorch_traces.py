@@ -74,6 +74,15 @@ def test_a_size_beyond_the_limit_is_refused(tmp_path):
         read_profile(trace.save(tmp_path / "a.json"))
 
 
+def test_a_false_duration_is_left_out_and_a_missing_one_is_placed(tmp_path):
+    trace = one_matmul()
+    trace.kernel("odd", 10, 20, float("nan"), device=0)
+    assert read(trace.save(tmp_path / "a.json"))[1][0].endswith("are left out: odd")
+    del trace.events[2]["dur"]
+    with pytest.raises(api.InputError, match="malformed: number 3: KeyError 'dur'"):
+        read_profile(trace.save(tmp_path / "a.json"))
+
+
 def test_a_kernel_belongs_to_the_operator_that_states_its_work(tmp_path):
     trace, heads = Trace(), tensor(1, 2, 64, 8)
     trace.span("aten::linear", 0, 9)
@@ -227,6 +236,11 @@ def test_times_and_flops_on_an_h100(case):
     assert [op.operator for op in program.ops if op.hbm_bytes / 3350 > 1.05 * op.measured_ns] == []
     is_fp32 = {dot.precision == "highest" for op in program.ops for dot in op.dots}
     assert is_fp32 <= {"f32" in case.name.split("_")}
+
+
+@pytest.mark.parametrize("case", shared("h100/torch_upload_*") + shared("public/torch-[bm]*"))
+def test_the_main_job_has_the_operators_flops(case):
+    assert api.analyze(next(case.glob("**/*.gz"))).theory.mxu_flops > 1e9
 
 
 @needs_shared

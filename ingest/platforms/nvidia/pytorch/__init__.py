@@ -17,7 +17,7 @@ from ....exports.ranges import Place, Range, places_of
 from ....idle import HostSpan
 from .. import activity_of, kind_of_kernel, launch_shape
 from .arguments import count_of, describe_collective, inputs_of, size_optimizer_lists
-from .events import DeviceEvent, Json, Span, Trace, read_trace
+from .events import MALFORMED, DeviceEvent, Json, Span, Trace, read_trace
 from .stacks import GRADIENT, Stacks, operator_of, outward
 
 _NOTABLE_SHARE = 0.02
@@ -28,8 +28,8 @@ def read(files: Files) -> Export:
     path = files.lead.path
     try:
         return _Reader(read_trace(path)).read()
-    except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{path}: an event is malformed: {type(error).__name__} {error}") from None
+    except MALFORMED as error:
+        raise InputError(f"{path}: an event is malformed: {error}") from None
 
 
 class _Reader:

@@ -4,6 +4,7 @@
 
 import gzip
 import marshal
+import math
 import re
 import sys
 import zlib
@@ -22,6 +23,7 @@ from ....timeline.trace_json import MAX_TRACE_BYTES, trace_content
 
 Json = dict[str, Any]
 SpanKind = Literal["operator", "annotation", "module", "frame"]
+MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError
 _File = IO[bytes] | gzip.GzipFile
 _SPANS: dict[str, SpanKind] = {
     "cpu_op": "operator",
@@ -94,11 +96,14 @@ class Trace:
     _shared: dict[bytes, bytes] = field(default_factory=dict[bytes, bytes])
 
     def take(self, events: Iterable[Json]) -> None:
-        for event in events:
-            if event.get("ph") == "X":
-                self._take_timed(event, str(event.get("cat")).lower())
-            elif event.get("name") == "[memory]" and event["args"].get("Device Type"):
-                self.memory_events.append((self._start_ns(event), event["args"]))
+        for number, event in enumerate(events, start=1):
+            try:
+                if event.get("ph") == "X":
+                    self._take_timed(event, str(event.get("cat")).lower())
+                elif event.get("name") == "[memory]" and event["args"].get("Device Type"):
+                    self.memory_events.append((self._start_ns(event), event["args"]))
+            except MALFORMED as error:
+                raise ValueError(f"number {number}: {type(error).__name__} {error}") from None
 
     def _start_ns(self, event: Json) -> int:
         """Times from the epoch are too long for a float to hold in nanoseconds."""
@@ -121,7 +126,9 @@ class Trace:
         if not is_wanted or (name in _LAUNCH_NOTHING and "Sequence number" not in arguments):
             return
         name, thread = sys.intern(name), sys.intern(str(event.get("tid")))
-        start_ns, duration_ns = self._start_ns(event), round(float(event["dur"]) * 1000)
+        start_ns, duration_us = self._start_ns(event), float(event["dur"])
+        # Like any negative duration, it is then named and left out.
+        duration_ns = round(duration_us * 1000) if math.isfinite(duration_us) else -1
         external_id = arguments.pop("External id", None) or arguments.pop("external id", None)
         if kind:
             span = Span(start_ns, start_ns + duration_ns, name, kind)
