@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from statistics import median
 
 from ..basics.metrics import short_kernel_name
@@ -14,12 +13,21 @@ from ..store import Row, Store
 
 _MAX_SAMPLES = 1000
 _LAYOUT = re.compile(r"\{[^{}]*\}|/\*.*?\*/")
+# A run's time is that of a GPU's step, or of a program's execution.
 _SAMPLES = """
     SELECT host, device, program_id, any_value(module) AS name,
-        list(duration_ns ORDER BY execution) AS samples_ns,
-        list(start_ns ORDER BY execution) AS starts_ns
-    FROM _stored.executions WHERE run_id = ? AND counted AND duration_ns IS NOT NULL
-    GROUP BY ALL ORDER BY host, device, program_id
+        list(time_ns ORDER BY start_ns) AS samples_ns,
+        list(period_ns ORDER BY start_ns) FILTER (period_ns IS NOT NULL) AS periods_ns
+    FROM (
+        SELECT true AS is_step, host, device, program_id, module, start_ns, active_ns AS time_ns,
+            period_ns
+        FROM _stored.step_times WHERE run_id = $1 AND counted AND device LIKE '/device:GPU%'
+        UNION ALL
+        SELECT false, host, device, program_id, module, start_ns, coalesce(active_ns, duration_ns),
+            lead(start_ns) OVER (PARTITION BY host, device, program_id ORDER BY start_ns) - start_ns
+        FROM _stored.executions WHERE run_id = $1 AND counted
+    ) WHERE time_ns IS NOT NULL
+    GROUP BY is_step, host, device, program_id ORDER BY NOT is_step, host, device, program_id
 """
 _MEMORY = f"""
     SELECT min(position) AS position, max(size_bytes) AS size_bytes FROM (
@@ -89,10 +97,8 @@ class RunSummary:
         return (rows[0]["samples_ns"] if rows else None) or []
 
     def _period_samples_ns(self) -> list[float]:
-        if not self._timed or not self._analysis.measured.period_ns:
-            return []
-        starts_ns = [start_ns for start_ns in self._timed["starts_ns"] if start_ns is not None]
-        return [later - earlier for earlier, later in pairwise(starts_ns)]
+        has_period = self._analysis.measured.period_ns is not None
+        return (self._timed["periods_ns"] if self._timed and has_period else None) or []
 
     def op_costs(self) -> list[Row]:
         timed_ops: dict[str, Row] = {}

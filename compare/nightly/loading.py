@@ -21,7 +21,7 @@ _RUNS = """
         ),
         coalesce(r.content_id, r.run_id) AS content_id, r.content_id IS NULL AS is_from_format_1,
         d.chip, d.platform, x.run_id IS NOT NULL AS is_export,
-        e.devices, e.executions, e.inferred, o.outline
+        e.devices, e.inferred, s.marked, o.outline
     FROM history h JOIN _stored.runs r USING (run_id)
     LEFT JOIN (SELECT DISTINCT run_id FROM _stored.exports) x USING (run_id)
     LEFT JOIN (
@@ -29,10 +29,12 @@ _RUNS = """
         FROM _stored.devices GROUP BY ALL
     ) d USING (run_id)
     LEFT JOIN (
-        SELECT run_id, count(DISTINCT (host, device)) AS devices, max(execution) AS executions,
-            bool_or(inferred) AS inferred
+        SELECT run_id, count(DISTINCT (host, device)) AS devices, bool_or(inferred) AS inferred
         FROM _stored.executions GROUP BY ALL
     ) e USING (run_id)
+    LEFT JOIN (
+        SELECT run_id, bool_or(marked) AS marked FROM _stored.step_times GROUP BY ALL
+    ) s USING (run_id)
     LEFT JOIN (
         SELECT run_id, [
             count(nullif(measured_time_ns, 0)), sum(occurrences), sum(flops), sum(hbm_bytes)
@@ -80,7 +82,7 @@ def load_runs(store: Store) -> list[Run]:
             chips[chip] = hardware.name if (hardware := find_hardware(chip)) else chip
         row["run_at"] = row["run_at"].isoformat(timespec="seconds") + "Z"
         row["folder"] = folder_of(row) if folders[row["name"], folder_of(row)] == 1 else None
-        is_undivided = row["is_export"] and row["executions"] == 1
+        is_of_steps = row["is_export"] or row["platform"] == "gpu"
         runs.append(
             Run(
                 RunInfo.model_validate(row),
@@ -92,7 +94,7 @@ def load_runs(store: Store) -> list[Run]:
                 partial=bool(row["partial"]),
                 time_is_partial=bool(row["time_is_partial"]),
                 devices=row["devices"] or 0,
-                has_marked_steps=not (row["inferred"] or is_undivided),
+                has_marked_steps=bool(row["marked"]) if is_of_steps else not row["inferred"],
                 stored_outline=Outline(*(round(total or 0) for total in row["outline"] or [0] * 4)),
                 load_kernel_totals=partial(_kernel_totals, store, row["run_id"]),
                 recompute_ops=cache(partial(_recomputed_ops, store, row)),
