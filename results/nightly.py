@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 TimingSource = Literal["device", "host", "compiler", "model"]
 Direction = Literal["slower", "faster", "same", "noisy", "unknown"]
 Basis = Literal["time", "period"]
+CauseSource = Literal["findings", "idle-time", "ops"]
 Status = Literal[
     "failed",
     "missing",
@@ -169,7 +170,7 @@ class CounterChange(Result):
 
 
 class FixedFinding(Result):
-    """A cause that was an alarm in the first run, and that is cheaper or gone in the second."""
+    """A cause that the first run reported, and that is cheaper or gone in the second."""
 
     cause: str
     finding: Finding
@@ -198,7 +199,7 @@ class Diff(Result):
     """A change below this cannot be told from noise; 0 for estimates."""
     cause: str | None = None
     """The named cause that accounts for the most of the change."""
-    cause_from: Literal["findings", "idle-time", "ops"] | None = None
+    cause_from: CauseSource | None = None
     finding: Finding | None = None
     """Of that cause, in the slower run."""
     causes: list[CauseChange] = []

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ...results import Finding
-from ...results.nightly import CauseChange, Diff, FixedFinding
+from ...results.nightly import CauseChange, CauseSource, Diff, FixedFinding
 from .more_work import changed_pairs, growth
 from .runs import Run
+from .slowdown import LEAST_PART
 
 IDLE = "idle"
 """The line that takes a diff's ledger from the device's time to the period."""
@@ -16,7 +17,8 @@ _NO_CAUSE = ("ideal", "practical-limit", "unexplained", IDLE)
 _VAGUE = "headroom"
 """It says where time is, not why."""
 _HOST_BOUND = "host-bound"
-_CAUSE_OF_ACTIVITY = {"transfer": "exposed-dma"}
+_UNSPECIFIC = (_VAGUE, _HOST_BOUND)
+_CAUSE_OF_ACTIVITY: dict[str | None, str] = {"transfer": "exposed-dma"}
 _CAUSE_OF_KIND = {
     "collective": "exposed-communication",
     "movement": "layout-copy",
@@ -38,12 +40,12 @@ def _largest(changes_ns: Mapping[str, float], total_ns: float) -> str | None:
 
 
 def _prices_ns(run: Run) -> dict[str, float]:
-    """Each cause's ledger line. Findings outside it may overlap, so their dearest counts."""
-    outside: dict[str, float] = defaultdict(float)
-    for finding in (finding for finding in run.details.findings if finding.cost_ns is None):
-        outside[finding.cause] = max(outside[finding.cause], finding.recoverable_ns or 0)
-    ledger = run.details.ledger
-    return {cause: ledger.get(cause, 0) + outside[cause] for cause in {**ledger, **outside}}
+    """Each cause's ledger line, and what its findings outside the ledger promise."""
+    prices_ns = defaultdict(float, run.details.ledger)
+    for finding in run.details.findings:
+        if finding.cost_ns is None:
+            prices_ns[finding.cause] += finding.recoverable_ns or 0
+    return dict(prices_ns)
 
 
 def blame(diff: Diff, before: Run, after: Run) -> None:
@@ -54,18 +56,23 @@ def blame(diff: Diff, before: Run, after: Run) -> None:
     cheap, dear = _prices_ns(fast), _prices_ns(slow)
     risen = {cause: ns - cheap.get(cause, 0) for cause, ns in dear.items()} if cheap else {}
     vague = _largest({_VAGUE: risen.pop(_VAGUE, 0)}, total_ns)
+    spans = (span for span in diff.idle if sign * (span.change_ns or 0) > 0)
+    of_idle = _CAUSE_OF_ACTIVITY.get(next((span.activity for span in spans), None), _HOST_BOUND)
+    is_idle_found = _largest({of_idle: risen.get(of_idle, 0)}, total_ns)
+    risen.pop(_HOST_BOUND, None)
+    candidates: list[tuple[str | None, CauseSource]] = []
+    # More work on the device is often more for the host too, so the device's cause comes first.
+    if device_ns >= LEAST_PART * total_ns:
+        alarms = [
+            cause for cause in slow.info.alarms if cause not in (*fast.info.alarms, *_UNSPECIFIC)
+        ]
+        unpriced = next((cause for cause in alarms if cheap and not dear.get(cause)), None)
+        candidates.append((_largest(risen, device_ns) or unpriced, "findings"))
+        candidates.append((_cause_in_ops(fast, slow, device_ns), "ops"))
     if 2 * device_ns < total_ns:
-        spans = [span for span in diff.idle if sign * (span.change_ns or 0) > 0]
-        activity = spans[0].activity if spans else None
-        diff.cause = _CAUSE_OF_ACTIVITY.get(activity or "", _HOST_BOUND)
-        is_found = _largest({diff.cause: risen.get(diff.cause, 0)}, total_ns)
-        diff.cause_from = "findings" if is_found else "idle-time"
-    else:
-        risen.pop(_HOST_BOUND, None)
-        of_findings = _largest(risen, device_ns)
-        of_ops = None if of_findings else _cause_in_ops(fast, slow, device_ns)
-        diff.cause = of_findings or of_ops or vague
-        diff.cause_from = "ops" if of_ops else "findings" if diff.cause else None
+        candidates.append((of_idle, "findings" if is_idle_found else "idle-time"))
+    candidates.append((vague, "findings"))
+    diff.cause, diff.cause_from = next((pair for pair in candidates if pair[0]), (None, None))
     grown = {op.after if sign > 0 else op.before for op in diff.ops if op.cause == diff.cause}
     of_cause = [finding for finding in slow.details.findings if finding.cause == diff.cause]
     diff.finding = max(of_cause, key=lambda found: bool(grown & set(found.ops)), default=None)
@@ -110,8 +117,9 @@ def fixed_findings(diff: Diff, before: Run, after: Run) -> list[FixedFinding]:
         return []
     old, new = _prices_ns(before), _prices_ns(after)
     alarms: dict[str, list[Finding]] = defaultdict(list)
-    for finding in (finding for finding in before.details.findings if finding.is_alarm):
-        alarms[finding.cause].append(finding)
+    for finding in before.details.findings:
+        if finding.is_alarm or finding.cause == diff.cause:
+            alarms[finding.cause].append(finding)
     gone_ns = {cause: old.get(cause, 0) - new.get(cause, 0) for cause in alarms}
     fixed = [c for c, ns in gone_ns.items() if ns > 0 and (2 * ns >= old[c] or c == diff.cause)]
     if diff.basis == "time":

@@ -17,6 +17,8 @@ from .track import Track
 from .verdict import Verdict
 from .versions import in_one_version
 
+_LEAST_NOTABLE_SHARE = 0.01
+
 
 def diff_in_series(before: Run, after: Run, policy: Policy, series: Sequence[Run]) -> Diff:
     """`series` holds `before` if that is stored. Noise is then what the gate takes it to be."""
@@ -72,7 +74,12 @@ def diff_runs(before: Run, after: Run, policy: Policy, gate: Verdict | None = No
         diff.families = family_changes(old.ops, new.ops, diff.ops_measured)
         name_causes(diff.ops, diff.causes, before, after)
     diff.idle = idle_changes(old.idle, new.idle)
-    diff.counters = counter_changes(old.counters, new.counters, diff.ops)
+    moved = [
+        op for op in diff.ops if abs(op.change_ns or 0) >= LEAST_SHARE * abs(diff.change_ns or 0)
+    ]
+    diff.counters = counter_changes(old.counters, new.counters, moved)
+    if diff.direction in ("same", "noisy") and _is_from_other_ops(diff):
+        diff.direction = "slower" if (diff.change_ns or 0) > 0 else "faster"
     if diff.change_ns and diff.direction != "same":
         blame(diff, before, after)
         diff.fixed = fixed_findings(diff, before, after)
@@ -116,6 +123,13 @@ def _add_change(diff: Diff, forward: Verdict, backward: Verdict) -> None:
         direction = "noisy" if -shown.change >= shown.least or shown.is_too_noisy else "same"
     diff.direction, diff.change_ns = direction, shown.run.time_ns - shown.baseline_ns
     diff.change_pct, diff.noise_pct = to_percent(shown.change), to_percent(shown.margin)
+
+
+def _is_from_other_ops(diff: Diff) -> bool:
+    """Ops that came or went are no noise. Here they make up the change, however small it is."""
+    change_ns, added_ns = diff.change_ns or 0, sum(f.change_ns or 0 for f in diff.families)
+    is_notable = abs(added_ns) >= _LEAST_NOTABLE_SHARE * (diff.before.time_ns or 0)
+    return bool(change_ns) and is_notable and 0.5 <= added_ns / change_ns <= 2
 
 
 def _size(op: OpChange) -> tuple[float, int]:

@@ -18,7 +18,8 @@ _BORROWED_FREEDOM = 3
 """Two or three runs show their scatter poorly, but the samples' test stands beside it."""
 SUPPORTING_CHANCE = 0.05
 _SPIKE_REACH = 1.4
-_LEAST_IDLE_SHARE = 1 / 3
+LEAST_PART = 1 / 3
+"""Of a change in the period, for the idle time or the device's work to be a cause of it."""
 
 
 def levels_of(runs: Sequence[Run], policy: Policy, least_noise: float = 0) -> Levels:
@@ -136,7 +137,7 @@ class Comparison:
         """Of periods: by more than jitter, and by enough of the change to be a cause of it."""
         added_ns = (self.run.idle_ns or 0) - self.baseline_idle_ns
         change_ns = math.expm1(max(self.change, self.least)) * self.baseline_ns
-        return added_ns >= max(_LEAST_IDLE_SHARE * change_ns, self._jitter_ns)
+        return added_ns >= max(LEAST_PART * change_ns, self._jitter_ns)
 
     def take_noise_from(self, other: "Comparison") -> None:
         """For two runs of a series whose noise the gate knows."""

@@ -1,6 +1,6 @@
 """The small pieces that the reports of runs share."""
 
-from ...basics.terminal import shortened
+from ...basics.metrics import short_kernel_name
 from ...basics.units import UNKNOWN, format_time
 from ...results.nightly import OpChange, RunInfo
 from ...texts import text
@@ -34,13 +34,10 @@ def run_label(run: RunInfo) -> str:
 
 
 def op_label(op: OpChange, most: int | None = _MAX_NAME) -> str:
-    name = shortened(op.name, most)
+    name = short_kernel_name(op.name, most) if most else op.name
     if op.before and op.after:
-        return (
-            name
-            if op.before == op.after
-            else text("diff.was", op=name, before=shortened(op.before, most))
-        )
+        before = short_kernel_name(op.before, most) if most else op.before
+        return name if op.before == op.after else text("diff.was", op=name, before=before)
     return text("diff.new-op" if op.after else "diff.gone-op", op=name)
 
 

@@ -25,7 +25,8 @@ def diff_blocks(diff: Diff, *, complete: bool) -> Iterator[Block]:
 
 def diff_details(diff: Diff, *, complete: bool) -> Iterator[Block]:
     if diff.direction != "same" and diff.causes:
-        rows = [[change.cause, *_times(change)] for change in diff.causes]
+        lines = (x for x in diff.causes if max(x.before_ns or 0, x.after_ns or 0) >= 0.5)
+        rows = [[change.cause, *_times(change)] for change in lines]
         yield table(("ledger", "before", "after", "change"), rows, [1, 2, 3])
     if steps := [s for s in diff.steps if complete or _is_notable(s, diff)]:
         rows = [
@@ -87,7 +88,9 @@ def diff_summary(diff: Diff) -> Iterator[Block]:
     elif before.period_ns and after.period_ns:
         lines.append(text("diff.step", **periods))
     if diff.noise_pct:
-        lines.append(text("diff.noise", noise=diff.noise_pct))
+        key = "diff.noise-gain" if (diff.change_ns or 0) < 0 else "diff.noise"
+        gain_pct = 100 * diff.noise_pct / (100 + diff.noise_pct)
+        lines.append(text(key, noise=diff.noise_pct, gain=gain_pct))
     if lines:
         yield Paragraph(lines)
     sizes = {
@@ -128,7 +131,9 @@ def explanation(diff: Diff) -> Iterator[str]:
     if diff.basis == "period":
         yield from _idle_lines(diff)
     families = [f for f in diff.families if f.change_ns is None or _is_notable(f, diff)]
-    yield from map(_family, families[:_LINES_SHOWN])
+    device_ns = (diff.after.time_ns or 0) - (diff.before.time_ns or 0)
+    if diff.basis == "time" or abs(device_ns) >= abs(diff.change_ns or 0) / 10:
+        yield from map(_family, families[:_LINES_SHOWN])
     said = {diff.cause, *(fixed.cause for fixed in diff.fixed)}
     for key, causes in (("new", diff.new_causes), ("gone", diff.gone_causes)):
         if others := [cause for cause in causes if cause not in said]:
