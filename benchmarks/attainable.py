@@ -15,6 +15,7 @@ from statistics import median
 
 from tpuperf_gap.model import load_hardware
 from tpuperf_gap.model.attainable_fit import (
+    as_backward,
     attainable_toml,
     fit_rates,
     measured_add,
@@ -27,13 +28,16 @@ HARDWARE = Path(__file__).parent.parent / "model" / "hardware"
 TABLES = {"h100/ceilings.csv": "h100", "tpu-times/times.csv": None}
 DTYPES = {"fp8": ("f8e4m3fn", "default"), "tf32": ("f32", "high"), "f32": ("f32", "highest")}
 TOKAMAX = "the forward pass of openxla/tokamax's Pallas kernel, at its tuner's best blocks"
+AS_V6E = "; backward_ratio is assumed equal to v6e's"
 SOURCES = {
-    "h100": "our own times of PyTorch's add, cuBLAS and cuDNN on an H100 SXM, with a cold cache",
+    "h100": "our own times of PyTorch's add, cuBLAS and cuDNN on an H100 SXM",
     "v5e": "the matmul times in yonseicasl/NPUsim",
-    "v5p": TOKAMAX,
-    "v6e": TOKAMAX,
-    "v7x": f"the jnp.dot times in SemiAnalysisAI/InferenceX, and {TOKAMAX}",
+    "v5p": TOKAMAX + AS_V6E,
+    "v6e": f"{TOKAMAX}, and splash attention's backward pass in tpu_performance_autoresearch_wiki",
+    "v7x": f"the jnp.dot times in SemiAnalysisAI/InferenceX, and {TOKAMAX}{AS_V6E}",
 }
+# cuDNN's three backward kernels for one layer, in h100/torch_gpt_5_compiled and h100/jax_gpt.
+H100_BACKWARD = [(301_400, 16, 12, 12, 1024, 64, True), (484_800, 8, 8, 8, 2048, 128, True)]
 
 
 def measurement(row):
@@ -55,7 +59,19 @@ def read_tables(data):
         for row in csv.DictReader((data / table).read_text().splitlines()):
             if row["op"] != "attention-flash2":
                 found[row.get("device", device)].append((row["op"], measurement(row)))
+    for device, shapes in (("h100", H100_BACKWARD), ("v6e", splash_backward(data))):
+        found[device] += [("backward", as_backward(measured_attention(*its))) for its in shapes]
     return found
+
+
+def splash_backward(data):
+    """For each shape, the best time of both passes less the best of the forward pass."""
+    times_ms = defaultdict(lambda: defaultdict(list))
+    for row in csv.DictReader((data / "tpu-times/v6e-splash-blocks.csv").read_text().splitlines()):
+        times_ms[row["shape_label"]][row["phase"]].append(float(row["ms"]))
+    for label, phases in times_ms.items():
+        length, batch = map(int, re.findall(r"=(\d+)", label))
+        yield (min(phases["full"]) - min(phases["fwd"])) * 1e6, batch, 32, 32, length, 128, True
 
 
 def fitted(hardware, rows):

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from ..basics.dtypes import BITS
 from ..basics.units import NS_PER_S
 from .attainable_figures import MatmulKind
+from .costs.formulas import FORWARD_MATMULS
 from .costs.work import Attention, Dot
 from .devices import Hardware
 
@@ -88,20 +89,29 @@ def _compute_ns(hardware: Hardware, dot: Dot) -> float:
     return time_ns
 
 
-def _attention_ns(hardware: Hardware, attention: Attention) -> float:
+def score_ns(hardware: Hardware, head_dim: int, value_dim: int, dtype: str) -> float:
+    """For one score of a fused attention's forward pass: its two products, and its softmax."""
     rates, lanes = hardware.rates.attention, hardware.rates.alignment.elements
+    widths = _rounded_up(head_dim, lanes) + _rounded_up(value_dim, lanes)
+    matrix_s = 2 * widths / hardware.mxu_flops_per_s([dtype]) / rates.efficiency
+    vector_peak = hardware.vpu_flops_per_s or hardware.mxu_flops_per_s() / _MATRIX_PER_VECTOR_FLOP
+    vector_s = rates.vector_flops_per_score / vector_peak
+    return _overlapped(matrix_s, vector_s, _SOFTMAX_OVERLAP) * NS_PER_S
+
+
+def _attention_ns(hardware: Hardware, attention: Attention) -> float:
+    rates = hardware.rates.attention
     rows = attention.batch * attention.heads * attention.queries
     scores = rows * attention.keys
     if attention.visible_share < 1 and scores:
         in_cut_blocks = rates.mask_block / 2 / attention.keys
         scores *= min(attention.visible_share + in_cut_blocks, 1) * rates.mask_slowdown
-    widths = _rounded_up(attention.head_dim, lanes) + _rounded_up(attention.value_dim, lanes)
-    matrix_s = 2 * widths / hardware.mxu_flops_per_s([attention.dtype]) / rates.efficiency
-    vector_peak = hardware.vpu_flops_per_s or hardware.mxu_flops_per_s() / _MATRIX_PER_VECTOR_FLOP
-    score_s = _overlapped(matrix_s, rates.vector_flops_per_score / vector_peak, _SOFTMAX_OVERLAP)
     row_bytes = (attention.head_dim + attention.value_dim) * BITS.get(attention.dtype, 16) / 8
     rows_ns = rates.row_passes * hardware.hbm_time_ns(rows * row_bytes)
-    return (scores * score_s * NS_PER_S + rows_ns) * attention.matmuls / 2
+    each_ns = score_ns(hardware, attention.head_dim, attention.value_dim, attention.dtype)
+    forward_ns = scores * each_ns + rows_ns
+    ratio = rates.backward_ratio if attention.matmuls > FORWARD_MATMULS else 1
+    return forward_ns * ratio * attention.matmuls / FORWARD_MATMULS
 
 
 def _rounded_up(size: int, multiple: int) -> int:

@@ -56,6 +56,8 @@ class AttentionRates(Part):
     mask_block: Amount
     """A mask skips whole blocks of this many keys."""
     mask_slowdown: Factor = 1
+    backward_ratio: Annotated[float, Field(gt=0, le=100)] = 1
+    """The time of each matmul of the backward pass, over that of one of the forward pass."""
 
 
 class Alignment(Part):

@@ -3,12 +3,13 @@
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ..basics.dtypes import BITS
 from .attainable import attainable_ns, matmul_kind
 from .attainable_figures import Attainable
+from .costs.formulas import BACKWARD_MATMULS, FORWARD_MATMULS
 from .costs.work import Attention, Dot
 from .devices import Hardware
 
@@ -56,6 +57,13 @@ def measured_attention(
     return Measurement(time_ns, 4 * batch * (heads + kv_heads) * length * width, attention=sizes)
 
 
+def as_backward(measurement: Measurement) -> Measurement:
+    """The same attention, where the time is that of its backward pass."""
+    assert measurement.attention
+    sizes = replace(measurement.attention, matmuls=BACKWARD_MATMULS)
+    return replace(measurement, attention=sizes, hbm_bytes=2 * measurement.hbm_bytes)
+
+
 class _Unknown(NamedTuple):
     guess: float
     low: float
@@ -76,10 +84,14 @@ _Unknowns = dict[tuple[str, ...], _Unknown]
 def fit_rates(hardware: Hardware, measurements: Sequence[Measurement], source: str) -> Attainable:
     """The parts that the measurements bear on. The others stay as `hardware` has them."""
     streams = [its for its in measurements if not its.attention]
-    attentions = [its for its in measurements if its.attention]
+    forward, backward = (
+        [its for its in measurements if its.attention and its.attention.matmuls == matmuls]
+        for matmuls in (FORWARD_MATMULS, BACKWARD_MATMULS)
+    )
     stages = [
         (streams, _stream_unknowns(hardware, streams)),
-        (attentions, {("attention", name): its for name, its in _ATTENTION.items()}),
+        (forward, {("attention", name): its for name, its in _ATTENTION.items()}),
+        (backward, {("attention", "backward_ratio"): _Unknown(1, 0.01, 100)}),
     ]
     for chosen, unknowns in stages:
         if chosen:

@@ -71,11 +71,13 @@ def _as_attention(steps: list[Step], scores: int) -> Attention | None:
         return None
     if any(step.family == "collective" or step.repeat != steps[0].repeat for step in steps):
         return None
-    head_dim, keys = _dot(matmuls[0], 0).k, _dot(mixes[0], 0).k
+    # The gradients of K and V sum over the queries of a whole group of heads.
+    mix = min(mixes, key=lambda step: _dot(step, 0).k)
+    head_dim, keys = _dot(matmuls[0], 0).k, _dot(mix, 0).k
     if not (0 < head_dim <= _MAX_HEAD_DIM and keys) or scores % keys:
         return None
     rows = scores // keys
-    value_dim = mixes[0].outputs[0].array.elements // rows
+    value_dim = mix.outputs[0].array.elements // rows
     if not 0 < value_dim <= _MAX_HEAD_DIM:
         return None
     share = min(step.visible_share for step in matmuls)

@@ -23,3 +23,5 @@ class KernelFigures(BaseModel):
     spills_per_excess_register: Amount
     mxu_cycles_per_bundle: Factor = 1
     row_alignment: Count = 8
+    attention_step_ns: Amount = 0
+    masked_score_slowdown: Factor = 1

@@ -9,6 +9,7 @@ from ..basics.errors import suggestion
 from ..basics.validation import keyword, normalize_keys
 from .costs.formulas import visible_share
 
+_MAX_ROWS_COUNTED = 32
 _Count = Annotated[int, Field(gt=0)]
 
 
@@ -50,6 +51,19 @@ class Mask(BaseModel):
         own, before, after = self._reach
         lengths = self.queries or 1, self.keys or 1
         return self.density * visible_share(*lengths, before=before, after=after, offset=own)
+
+    def visited_share(self, query_block: int, key_block: int) -> float:
+        """Of the scores' blocks, those that hold a visible score. A kernel skips the others."""
+        (own, before, after), keys = self._reach, self.keys or 1
+        rows, columns = -(-(self.queries or 1) // query_block), -(-keys // key_block)
+        sampled = min(rows, _MAX_ROWS_COUNTED)
+        visited = 0
+        for number in range(sampled):
+            first = own + (2 * number + 1) * rows // (2 * sampled) * query_block
+            start = 0 if before is None else max(first - before, 0)
+            end = keys if after is None else min(first + query_block + after, keys)
+            visited += max(-(-end // key_block) - start // key_block, 0)
+        return max(self.density * visited / (sampled * columns), self.visible_share)
 
     @property
     def seen_key_share(self) -> float:

@@ -147,7 +147,10 @@ def _pallas(tiling: Tiling) -> Code:
     def line(spec: BlockSpec) -> str:
         indices = as_tuple([names[axis] if axis else 0 for axis in spec.index_map])
         index_map = f"lambda {', '.join(names.values())}".rstrip() + f": {indices}"
-        return f"    pl.BlockSpec({as_tuple(spec.block_shape)}, {index_map}),  # {spec.tensor}"
+        remark = spec.tensor
+        if spec.stated_shape:
+            remark = text("rates.transposed", tensor=spec.tensor, shape=as_tuple(spec.shape))
+        return f"    pl.BlockSpec({as_tuple(spec.block_shape)}, {index_map}),  # {remark}"
 
     lines = [f"grid={as_tuple(tiling.grid)},"]
     for role, key in (("input", "in_specs"), ("output", "out_specs")):

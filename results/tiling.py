@@ -25,6 +25,8 @@ class BlockSpec(Result):
     transfers: int
     passes: float
     """How many times the whole tensor crosses HBM."""
+    stated_shape: list[int] | None = None
+    """Its shape in the steps, where it pays to transpose it to `shape` outside the kernel."""
 
 
 class Tiling(Result):

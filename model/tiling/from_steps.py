@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ..attainable import score_ns
 from ..dataflow import Value, values_of
 from ..devices import Hardware
 from ..indexing import Indexing, Labels, indexing_of, transposed_dimensions
 from ..steps import Steps, Tensor
-from .nest import Axis, Nest, Role, Window, Work
+from .layouts import short_axes_first
+from .nest import Axis, Nest, Role, Scores, Window, Work
 
 Loop = tuple[int, str]
 """A step, and one of its labels."""
@@ -61,6 +63,7 @@ class Nests:
                 (-(-t.array.elements // lanes), lanes),
                 (0, None),
                 role_of(value, inside),
+                _share_of(value, inside),
             )
             for value in values.values()
             for t in [value.tensor]
@@ -87,7 +90,8 @@ class Nests:
         step = self.steps.steps[index]
         rate = self.hardware.mxu_flops_per_s(step.operand_dtypes, step.precision)
         flops = self.steps.flops[index] / step.repeat
-        return Work(step.name, flops, axes, reads, writes, rate if step.on_mxu else None)
+        rate = rate if step.on_mxu else None
+        return Work(step.name, flops, axes, reads, writes, rate, is_masked=bool(step.mask))
 
 
 def role_of(value: Value, members: set[int] | dict[int, Indexing]) -> Role:
@@ -95,6 +99,12 @@ def role_of(value: Value, members: set[int] | dict[int, Indexing]) -> Role:
         return "input"
     leaves = not value.is_intermediate or any(reader not in members for reader in value.readers)
     return "output" if leaves else "intermediate"
+
+
+def _share_of(value: Value, members: Collection[int]) -> float:
+    if value.producer in members:
+        return value.tensor.share
+    return max(share for reader, share in value.shares.items() if reader in members)
 
 
 class _Builder:
@@ -169,7 +179,10 @@ class _Builder:
             role = role_of(use.value, self.indexings)
             key = id(use.value), axes if role == "input" else None
             tensor = use.tensor
-            windows.setdefault(key, Window(tensor.name, tensor.dtype, tensor.shape, axes, role))
+            share = _share_of(use.value, self.indexings)
+            window = Window(tensor.name, tensor.dtype, tensor.shape, axes, role, share)
+            # The kernel chooses the layout of what never leaves it.
+            windows.setdefault(key, short_axes_first(window) if role == "intermediate" else window)
             touched[use.step, use.is_write].append(places.setdefault(key, len(places)))
         works = [
             self._work(index, tuple(touched[index, False]), tuple(touched[index, True]))
@@ -232,7 +245,38 @@ class _Builder:
             replace(work, follows_sum=bool(summed & accumulated))
             for work, summed in zip(works, inherited, strict=True)
         )
-        return Nest(axes, windows, tuple(marked), self.is_exact)
+        scores = self._scores(works, axes, windows)
+        return Nest(axes, windows, tuple(marked), self.is_exact, scores=scores)
+
+    def _scores(
+        self, works: list[Work], axes: Sequence[Axis], windows: Sequence[Window]
+    ) -> Scores | None:
+        for index, work in zip(self.indexings, works, strict=True):
+            step, rows = self.steps[index], sorted(work.axes - work.normalized, reverse=True)
+            if step.op_type != "softmax" or len(work.normalized) != 1 or not rows:
+                continue
+            (keys,), mask = work.normalized, step.mask
+            stated = [at for at in rows if mask and axes[at].size == mask.queries]
+            queries = max(stated or rows, key=lambda at: axes[at].size)
+            is_fused = any(w.product and keys in w.reduced for w in works) and all(
+                windows[at].role == "intermediate" for at in work.reads[:1] + work.writes
+            )
+            dense_ns = self._dense_ns(work, works, axes, windows) if is_fused else None
+            return Scores(queries, keys, mask if stated else None, is_fused, dense_ns)
+        return None
+
+    def _dense_ns(
+        self, softmax: Work, works: list[Work], axes: Sequence[Axis], windows: Sequence[Window]
+    ) -> float | None:
+        def size_of(chosen: frozenset[int]) -> int:
+            return math.prod(axes[at].size for at in chosen)
+
+        matmuls = [work for work in works if work.mxu_flops_per_s]
+        if len(matmuls) != 2 or not all(softmax.axes < work.axes for work in matmuls):
+            return None
+        head_dim, value_dim = (size_of(work.axes - softmax.axes) for work in matmuls)
+        dtype = windows[matmuls[0].reads[0]].dtype
+        return size_of(softmax.axes) * score_ns(self.nests.hardware, head_dim, value_dim, dtype)
 
 
 def _feeds_only(

@@ -9,6 +9,7 @@ from ..devices import Hardware
 from ..steps import Steps
 from .core import Core
 from .from_steps import Nests
+from .layouts import transposed
 from .nest import Nest
 from .plan import Plan
 from .search import best_plan
@@ -43,7 +44,8 @@ class Planner:
     def plan(self, members: Sequence[int]) -> Plan:
         """Only a fusion whose loops are known can be said not to fit. The rest is streamed."""
         if nest := self._nests.tiled(members):
-            plan = self._best(nest)
+            plans = [self._best(its) for its in (nest, transposed(nest)) if its]
+            plan = min(plans, key=lambda its: (not its.fits, its.time_ns))
             if plan.fits or (nest.is_exact and len(members) > 1):
                 return plan
         return self._best(self._nests.streamed(members))

@@ -5,6 +5,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Literal
 
+from ..masks import Mask
+
 Role = Literal["input", "output", "intermediate"]
 
 
@@ -30,6 +32,10 @@ class Window:
     dims: tuple[int, ...]
     axes: tuple[int | None, ...]
     role: Role
+    share: float = 1
+    """How much of it is touched, as of a paged cache."""
+    stated_dims: tuple[int, ...] | None = None
+    """Where the kernel takes it transposed, its shape in the steps."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,21 @@ class Work:
     normalized: frozenset[int] = frozenset()
     follows_sum: bool = False
     """It needs the finished sum over the reduction axes."""
+    is_masked: bool = False
+    """Then `flops` are those of the visible scores."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The axes of a softmax's queries and keys, in a kernel that holds an attention's scores."""
+
+    queries: int
+    keys: int
+    mask: Mask | None
+    is_fused: bool
+    """The matmul that uses them is in the kernel too, as in flash attention."""
+    dense_ns: float | None = None
+    """The measured time of all the scores, masked or not, where the kernel is a forward pass."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +83,7 @@ class Nest:
     """False where the shapes do not show how the steps index their tensors."""
     is_stream: bool = False
     """Then every tensor is taken to stream through in equal pieces."""
+    scores: Scores | None = None
 
     @cached_property
     def stages(self) -> list[list[int]]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from ...basics.dtypes import BITS
 from ...basics.units import NS_PER_S
 from .core import Core, mxu_fill
-from .nest import Nest, Window, Work
+from .nest import Nest, Scores, Window, Work
 
 BUFFERS = 2
 """Pallas fills one buffer of a block while it computes on the other."""
@@ -56,7 +56,7 @@ class Plan:
         self.window_blocks = [self._block_of(window) for window in nest.windows]
         self.window_levels = [self._level(window.axes) for window in nest.windows]
         self.block_bytes = [
-            -(-math.prod(dims) * BITS[window.dtype] // 8)
+            math.ceil(math.prod(dims) * BITS[window.dtype] / 8 * window.share)
             for window, dims in zip(nest.windows, self.window_blocks, strict=True)
         ]
         self.accumulators = [
@@ -65,6 +65,7 @@ class Plan:
             if work.reduced & self._places.keys()
             for at in work.writes[:1]
         ]
+        self._mask_waste = self._computed_over_visible()
         self.runs = [self._run(work) for work in nest.works]
 
     def named_as(self, nest: Nest) -> "Plan":
@@ -74,6 +75,13 @@ class Plan:
     @property
     def fits(self) -> bool:
         return self.vmem_bytes <= self.core.vmem_bytes
+
+    def _computed_over_visible(self) -> float:
+        """A block that a mask cuts is computed whole."""
+        if not ((scores := self.nest.scores) and scores.mask):
+            return 1
+        visited = scores.mask.visited_share(self.blocks[scores.queries], self.blocks[scores.keys])
+        return visited / scores.mask.visible_share
 
     def _block_of(self, window: Window) -> tuple[int, ...]:
         return tuple(
@@ -96,6 +104,7 @@ class Plan:
         flops = work.flops * math.prod(
             self.blocks[at] / self.nest.axes[at].size for at in work.axes
         )
+        flops *= self._mask_waste if work.is_masked else 1
         loads, stores = (
             sum(self._registers(at) for at in side if windows[at].role != "intermediate")
             for side in (work.reads, () if work.writes[0] in self.accumulators else work.writes)
@@ -180,14 +189,28 @@ class Plan:
     @cached_property
     def compute_ns(self) -> float:
         """Of all tiles. Nothing beats the MXU's peak, however few bundles ask for it."""
+        if (scores := self.nest.scores) and scores.dense_ns and self.core.figures.attention_step_ns:
+            return self._attention_ns(scores, scores.dense_ns)
         bundles = sum(n * self.occurrences(level) for level, n in self.bundles_by_level.items())
         mxu_ns = sum(run.mxu_ns * self.occurrences(run.level) for run in self.runs)
         idle_cycles = self.tiles * self.core.figures.grid_step_bundles
         if any(run.held_registers for run in self.runs):
             idle_cycles += sum(run.vector_cycles * self.occurrences(run.level) for run in self.runs)
-        return (
-            max(bundles, mxu_ns * self.core.cycles_per_ns + idle_cycles) / self.core.cycles_per_ns
-        )
+        cycles = max(bundles, mxu_ns * self.core.cycles_per_ns + idle_cycles)
+        return cycles / self.core.cycles_per_ns
+
+    def _attention_ns(self, scores: Scores, dense_ns: float) -> float:
+        """As measured: each grid step takes a fixed time, skipped or not, and so does each score."""
+        figures, softmax = self.core.figures, next(r.work for r in self.runs if r.held_registers)
+        block_share = math.prod(self.blocks[at] / self.nest.axes[at].size for at in softmax.axes)
+        scores_ns = dense_ns * self.core.count * block_share * self.tiles
+        if scores.mask:
+            visited = scores.mask.visible_share * self._mask_waste
+            scores_ns *= visited * figures.masked_score_slowdown
+        mxu_ns = sum(run.mxu_ns * self.occurrences(run.level) for run in self.runs)
+        vector_cycles = sum(run.vector_cycles * self.occurrences(run.level) for run in self.runs)
+        busiest_ns = max(scores_ns, mxu_ns, vector_cycles / self.core.cycles_per_ns)
+        return busiest_ns + self.tiles * figures.attention_step_ns
 
     @cached_property
     def copied(self) -> list[int]:
@@ -223,7 +246,13 @@ class Plan:
         """The first blocks come, and the last leave, alone."""
         latency_ns = self.core.figures.dma_latency_ns
         first_ns = 2 * latency_ns + self._copy_ns(-1) + self.compute_ns / self.tiles
-        return first_ns + self._later_tiles_ns(latency_ns)
+        return first_ns + self._later_tiles_ns(latency_ns) + self._transposes_ns
+
+    @property
+    def _transposes_ns(self) -> float:
+        windows = (self.nest.windows[at] for at in self.copied)
+        bits = sum(math.prod(w.dims) * BITS[w.dtype] for w in windows if w.stated_dims)
+        return 2 * bits / 8 / (self.core.hbm_bytes_per_ns * self.core.count)
 
     @property
     def latency_stall_ns(self) -> float:

@@ -50,6 +50,18 @@ def choices(nest: Nest, core: Core) -> list[list[int]]:
         if 2 * len(dividing) < len(powers) + 1 and not axis.in_blocks:
             dividing |= {round_up(-(-axis.size // -(-axis.size // n)), step) for n in powers}
         sizes.append(sorted({axis.size, *(dividing if axis.can_tile else ())}))
+    return _few_heads_a_step(nest, sizes)
+
+
+def _few_heads_a_step(nest: Nest, sizes: list[list[int]]) -> list[list[int]]:
+    """Attention kernels put several heads in a block only where one head has few scores."""
+    if not ((scores := nest.scores) and scores.is_fused):
+        return sizes
+    per_head = nest.axes[scores.queries].size * nest.axes[scores.keys].size
+    softmax = next(work for work in nest.works if scores.keys in work.normalized)
+    for at in softmax.axes - {scores.queries, scores.keys}:
+        few = [size for size in sizes[at] if size * per_head <= limit("scores_in_a_block_of_heads")]
+        sizes[at] = few or sizes[at][:1]
     return sizes
 
 

@@ -20,7 +20,8 @@ def _mxu_ns(plan: Plan) -> float:
 def tensor_bytes(plan: Plan) -> int:
     """Each input and output once."""
     windows = (plan.nest.windows[at] for at in plan.copied)
-    return sum({(w.name, w.role): Array(w.dtype, w.dims).logical_bytes for w in windows}.values())
+    sizes = {(w.name, w.role): Array(w.dtype, w.dims).logical_bytes * w.share for w in windows}
+    return math.ceil(sum(sizes.values()))
 
 
 def roofline_ns(plan: Plan) -> float:
@@ -51,6 +52,7 @@ def tiling_of(plan: Plan) -> Tiling:
                 ],
                 transfers=transfers,
                 passes=transfers * math.prod(plan.window_blocks[at]) / math.prod(window.dims),
+                stated_shape=list(window.stated_dims) if window.stated_dims else None,
             )
         )
     wanted_bytes = round_up(math.ceil(plan.vmem_bytes * limit("vmem_limit_margin")) + _MIB, _MIB)
