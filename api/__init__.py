@@ -17,6 +17,7 @@ from ..model import (
 )
 from ..model.devices import vendor_devices
 from ..results import Analysis, DeviceDescription, RuleDescription
+from .calibration import calibrate
 from .inputs import StepsLike, to_steps
 from .nightly import check, diff, history, ingest, prune
 from .profilers import capture
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "analyze",
+    "calibrate",
     "capture",
     "check",
     "comm",

@@ -74,21 +74,21 @@ def splash_backward(data):
         yield (min(phases["full"]) - min(phases["fwd"])) * 1e6, batch, 32, 32, length, 128, True
 
 
+def source_of(hardware):
+    return f"fitted by benchmarks/attainable.py to {SOURCES[hardware.name]}"
+
+
 def fitted(hardware, rows):
-    source = f"fitted by benchmarks/attainable.py to {SOURCES[hardware.name]}"
-    return hardware.with_attainable(fit_rates(hardware, [its for _, its in rows], source))
+    measurements = [its for _, its in rows]
+    return hardware.with_attainable(fit_rates(hardware, measurements, source_of(hardware)))
 
 
 def write_sections(hardware):
     (path,) = HARDWARE.rglob(f"{hardware.name}.toml")
-    content = path.read_text()
-    for name in ("memory", "matmul", "attention"):
-        part = getattr(hardware.attainable, name)
-        if part and part.source.startswith("fitted"):
-            section = attainable_toml(hardware.attainable, [name])
-            before, *after = re.split(rf"\[attainable\.{name}\]\n(?:.+\n)*", content)
-            content = before + section + after[0] if after else f"{content}\n{section}"
-    path.write_text(content)
+    sections = {part.partition("\n")[0]: part for part in path.read_text().strip().split("\n\n")}
+    for part in attainable_toml(hardware, source_of(hardware)).strip().split("\n\n"):
+        sections[part.partition("\n")[0]] = part
+    path.write_text("\n\n".join(sections.values()) + "\n")
 
 
 def main(data, write):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..basics.dtypes import BITS
 from .attainable import attainable_ns, matmul_kind
-from .attainable_figures import Attainable
+from .attainable_figures import PARTS, Attainable
 from .costs.formulas import BACKWARD_MATMULS, FORWARD_MATMULS
 from .costs.work import Attention, Dot
 from .devices import Hardware
@@ -152,8 +152,8 @@ def _with_figures(
     return hardware.with_attainable(Attainable(**hardware.attainable.model_dump() | parts))
 
 
-def attainable_toml(attainable: Attainable, parts: Sequence[str]) -> str:
-    """These parts, as sections of a hardware file."""
+def attainable_toml(hardware: Hardware, source: str) -> str:
+    """The parts that were fitted with this source, as sections of a hardware file."""
 
     def spelt(value: Any) -> str:
         if isinstance(value, dict):
@@ -161,8 +161,9 @@ def attainable_toml(attainable: Attainable, parts: Sequence[str]) -> str:
         return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else f"{value:g}"
 
     sections: list[str] = []
-    for name in parts:
-        figures = getattr(attainable, name).model_dump(exclude={"measured_on"})
-        lines = [f"{key} = {spelt(value)}\n" for key, value in figures.items()]
-        sections.append(f"[attainable.{name}]\n" + "".join(lines))
+    for name in PARTS:
+        if (part := getattr(hardware.attainable, name)) and part.source == source:
+            figures = part.model_dump(exclude={"measured_on"})
+            lines = [f"{key} = {spelt(value)}\n" for key, value in figures.items()]
+            sections.append(f"[attainable.{name}]\n" + "".join(lines))
     return "\n".join(sections)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..results import Theory
-from .attainable import attainable_ns, misalignment_slowdown
+from ..texts import text
+from .attainable import aligned_size, attainable_ns, misalignment_slowdown
 from .costs.work import Attention, Dot
 from .dataflow import Value, hbm_bytes_per_step, values_of
 from .devices import Hardware
@@ -18,6 +19,7 @@ from .step_format import Step
 _MAX_HEAD_DIM = 576
 """Multi-head latent attention's, the widest that known kernels take."""
 _MAX_ATTENTION_MATMULS = 7
+_NOTED_SLOWDOWN, _ODD_SIZES_NOTED = 1.1, 3
 
 
 class _Flow:
@@ -196,3 +198,26 @@ def attainable_times_ns(
 def _weight(theory: Theory, hbm_bytes: float, hardware: Hardware) -> float:
     units_ns = (theory.mxu_time_ns, theory.vpu_time_ns, theory.min_link_time_ns)
     return max(hardware.hbm_time_ns(hbm_bytes), *(time_ns or 0 for time_ns in units_ns))
+
+
+def attainable_notes(steps: Sequence[Step], hardware: Hardware) -> list[str]:
+    """What the attainable time of these steps assumes, and the odd sizes that it pays for."""
+    attentions = [members for members, _ in _attentions(_Flow(steps))]
+    notes = [
+        text("rates.as-attention", first=steps[members[0]].name, last=steps[members[-1]].name)
+        for members in attentions
+        if not all(steps[at].fusable_with_prev for at in members[1:])
+    ][:1]
+    in_attention = {at for members in attentions for at in members}
+    odd_sizes: dict[int, str] = {}
+    for at, step in enumerate(steps):
+        if not step.on_mxu or at in in_attention:
+            continue
+        if (slowdown := misalignment_slowdown(hardware, dot := _dot(step, 0))) < _NOTED_SLOWDOWN:
+            continue
+        for size in (dot.n, dot.k):
+            aligned = aligned_size(hardware, size, step.operand_dtypes[0])
+            figures = {"size": size, "aligned": aligned, "slowdown": slowdown}
+            if size > 1 and aligned != size:
+                odd_sizes.setdefault(size, text("rates.odd-size", step=step.name, **figures))
+    return notes + [*odd_sizes.values()][:_ODD_SIZES_NOTED]

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from ..basics.units import NS_PER_S
 from ..results import StepTheory, Theory, TheoryReport
 from ..results.theory import Bound
-from .attainable_steps import attainable_times_ns
+from .attainable_steps import attainable_notes, attainable_times_ns
 from .dataflow import declared_groups, hbm_bytes_per_step, values_of
 from .devices import Hardware
 from .fits import live_bytes
@@ -186,6 +186,7 @@ def model_steps(steps: Steps, hardware: Hardware, *, device_assumed: bool = Fals
             for step, group, theory in rows
         ],
         warnings=list(steps.warnings),
+        attainable_notes=attainable_notes(steps.steps, hardware),
     )
 
 

@@ -2,10 +2,17 @@
 
 from collections.abc import Iterator
 
-from ..basics.units import format_bytes, format_count, format_flops, format_quantity, format_time
+from ..basics.units import (
+    format_bytes,
+    format_count,
+    format_flops,
+    format_quantity,
+    format_time,
+    ratio,
+)
 from ..results import Theory, TheoryReport
 from ..texts import text
-from .cells import device_label
+from .cells import device_label, share
 from .dispatch import blocks_of
 from .document import Block, Code, Paragraph, Table, Title, folded
 from .fits import fit_blocks
@@ -13,7 +20,7 @@ from .micro import micro_blocks
 from .tiling import advice_blocks, fusion_table, kernels_table, shown_kernels, tiling_blocks
 from .workload import scopes_table, throughput_blocks
 
-_STEPS_SHOWN = 100
+_STEPS_SHOWN, _EXPECTED_SHOWN = 100, 12
 
 
 @blocks_of.register
@@ -34,22 +41,51 @@ def theory_blocks(report: TheoryReport, *, complete: bool = False) -> Iterator[B
     yield from (Code(diagram.mermaid.split("\n"), "mermaid") for diagram in report.diagrams)
 
 
+def _bounded(key: str, time_ns: float | None, bound: str | None, size_bytes: int | None) -> str:
+    time, size = format_time(time_ns), format_bytes(size_bytes)
+    return text(f"report.{key}", time=time, bound=bound, size=size)
+
+
+def _expected_by_step(report: TheoryReport, *, complete: bool) -> Table:
+    """Where they are too many to show, the costliest come first."""
+    steps, total_ns = report.steps, report.theory.attainable_time_ns
+    if len(steps) > _EXPECTED_SHOWN and not complete:
+        steps = sorted(steps, key=lambda step: -(step.theory.attainable_time_ns or 0))
+    rows = [
+        [
+            step.name,
+            format_time(step.theory.attainable_time_ns),
+            share(ratio(step.theory.attainable_time_ns, total_ns, 100)),
+            format_time(step.theory.min_time_ns),
+        ]
+        for step in steps
+    ]
+    header = [text("report.step"), *(text(f"rates.{key}") for key in ("expect", "share", "ideal"))]
+    return folded(Table(header, rows, {1, 2, 3}), None if complete else _EXPECTED_SHOWN)
+
+
 def _roofline(report: TheoryReport, *, complete: bool) -> Iterator[Block]:
     total = report.theory
     yield Title(device_label(report.hardware, report.device_assumed))
-    bounds = {
-        "declared": (total.time_ns, total.bound, total.hbm_bytes),
-        "floor": (total.min_time_ns, total.min_time_bound, total.min_hbm_bytes),
-    }
-    yield Paragraph(
-        [
-            text(f"report.{key}", time=format_time(time_ns), bound=bound, size=format_bytes(size))
-            for key, (time_ns, bound, size) in bounds.items()
-        ],
-        "bold",
+    expected = text(
+        "rates.expected",
+        time=format_time(total.attainable_time_ns),
+        ratio=ratio(total.attainable_time_ns, total.min_time_ns) or 1,
     )
+    floor = _bounded("floor", total.min_time_ns, total.min_time_bound, total.min_hbm_bytes)
+    yield Paragraph([expected, floor], "bold")
+    if report.throughput:
+        yield from throughput_blocks(report.throughput)
+    if len(report.steps) > 1 and not report.scopes:
+        yield _expected_by_step(report, complete=complete)
+    yield Paragraph([*report.attainable_notes, *filter(None, [report.hardware.attainable_note])])
+
     counts = {"flops": total.flops, "mxu_flops": total.mxu_flops, "floor": total.min_hbm_bytes}
-    lines = [text("report.work", **{key: f"{count:,}" for key, count in counts.items()})]
+    declared = _bounded("declared", total.time_ns, total.bound, total.hbm_bytes)
+    lines = [
+        text("rates.at-the-peaks", declared=declared),
+        text("report.work", **{key: f"{count:,}" for key, count in counts.items()}),
+    ]
     if total.fusion_saved_bytes:
         size, time = format_bytes(total.fusion_saved_bytes), format_time(total.fusion_saved_ns)
         lines.append(text("report.saved", size=size, time=time))
@@ -57,8 +93,6 @@ def _roofline(report: TheoryReport, *, complete: bool) -> Iterator[Block]:
         size, time = format_bytes(total.link_bytes), format_time(total.link_time_ns)
         lines.append(text("report.sent", size=size, time=time))
     yield Paragraph(lines)
-    if report.throughput:
-        yield from throughput_blocks(report.throughput)
     yield from fit_blocks(report, with_parts=complete or bool(report.throughput))
     if report.scopes:
         yield scopes_table(report, complete=complete)

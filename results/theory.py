@@ -104,6 +104,8 @@ class TheoryReport(Result):
     throughput: Throughput | None = None
     """Where the steps state a workload, as those of a whole model do."""
     scopes: list[ScopeTheory] = []
+    attainable_notes: list[str] = []
+    """What the attainable time assumes, and the misaligned sizes that it pays for."""
     fusion: list[FusionPair] = []
     tiling: list[KernelTiling] = []
     """Empty where the hardware file lacks the figures for it."""

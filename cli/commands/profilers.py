@@ -1,11 +1,12 @@
-"""Running another vendor's profiler."""
+"""Measuring on the user's device: with a vendor's profiler, or with our own kernels."""
 
 import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
+from ...texts import text
 from ..app import app
 from ..options import (
     AllOption,
@@ -15,7 +16,7 @@ from ..options import (
     ThresholdOption,
     thresholds_of,
 )
-from ..output import Output
+from ..output import Output, print_message
 
 
 @app.command("capture")
@@ -88,3 +89,30 @@ def capture(
         print(*map(shlex.join, result.commands), sep="\n")  # unwrapped, so that they can be pasted
     else:
         destination.show(result, result.warnings)
+
+
+@app.command("calibrate")
+def calibrate(
+    device: Annotated[
+        str | None,
+        Option("--device", help="The built-in device with the peaks. Default: the one JAX names."),
+    ] = None,
+    largest: Annotated[
+        int | None,
+        Option("--largest", help="The largest matrix's side. Default: 8192, or 1024 on a CPU."),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the hardware file here, not to stdout.")
+    ] = None,
+) -> None:
+    """Measure this device's rates into a hardware file."""
+    from ... import api
+
+    Output.checked("json", output, False, [])
+    calibration = api.calibrate(output, device=device, largest=largest)
+    for warning in calibration.warnings:
+        print_message("warning", warning)
+    errors = ", ".join(f"{kind} {error:.0%}" for kind, error in calibration.median_errors.items())
+    print_message("note", text("calibrate.errors", errors=errors))
+    if not output:
+        echo(calibration.toml, nl=False)

@@ -11,7 +11,7 @@ from ..devices import Hardware
 from ..indexing import Indexing, Labels, indexing_of, transposed_dimensions
 from ..steps import Steps, Tensor
 from .layouts import short_axes_first
-from .nest import Axis, Nest, Role, Scores, Window, Work
+from .nest import Axis, MaskedScores, Nest, Role, Window, Work
 
 Loop = tuple[int, str]
 """A step, and one of its labels."""
@@ -250,19 +250,13 @@ class _Builder:
 
     def _scores(
         self, works: list[Work], axes: Sequence[Axis], windows: Sequence[Window]
-    ) -> Scores | None:
+    ) -> MaskedScores | None:
         for index, work in zip(self.indexings, works, strict=True):
-            step, rows = self.steps[index], sorted(work.axes - work.normalized, reverse=True)
-            if step.op_type != "softmax" or len(work.normalized) != 1 or not rows:
+            if not ((mask := self.steps[index].mask) and len(work.normalized) == 1):
                 continue
-            (keys,), mask = work.normalized, step.mask
-            stated = [at for at in rows if mask and axes[at].size == mask.queries]
-            queries = max(stated or rows, key=lambda at: axes[at].size)
-            is_fused = any(w.product and keys in w.reduced for w in works) and all(
-                windows[at].role == "intermediate" for at in work.reads[:1] + work.writes
-            )
-            dense_ns = self._dense_ns(work, works, axes, windows) if is_fused else None
-            return Scores(queries, keys, mask if stated else None, is_fused, dense_ns)
+            if rows := [at for at in work.axes - work.normalized if axes[at].size == mask.queries]:
+                dense_ns = self._dense_ns(work, works, axes, windows)
+                return MaskedScores(max(rows), min(work.normalized), mask, dense_ns)
         return None
 
     def _dense_ns(

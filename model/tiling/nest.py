@@ -62,16 +62,14 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Scores:
-    """The axes of a softmax's queries and keys, in a kernel that holds an attention's scores."""
+class MaskedScores:
+    """In a kernel that holds a masked softmax: the axes of its queries and its keys."""
 
     queries: int
     keys: int
-    mask: Mask | None
-    is_fused: bool
-    """The matmul that uses them is in the kernel too, as in flash attention."""
-    dense_ns: float | None = None
-    """The measured time of all the scores, masked or not, where the kernel is a forward pass."""
+    mask: Mask
+    dense_ns: float | None
+    """The attainable time of all the scores, where the kernel is a whole forward pass."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ class Nest:
     """False where the shapes do not show how the steps index their tensors."""
     is_stream: bool = False
     """Then every tensor is taken to stream through in equal pieces."""
-    scores: Scores | None = None
+    scores: MaskedScores | None = None
 
     @cached_property
     def stages(self) -> list[list[int]]:

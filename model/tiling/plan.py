@@ -7,7 +7,7 @@ from functools import cached_property
 from ...basics.dtypes import BITS
 from ...basics.units import NS_PER_S
 from .core import Core, mxu_fill
-from .nest import Nest, Scores, Window, Work
+from .nest import MaskedScores, Nest, Window, Work
 
 BUFFERS = 2
 """Pallas fills one buffer of a block while it computes on the other."""
@@ -78,7 +78,7 @@ class Plan:
 
     def _computed_over_visible(self) -> float:
         """A block that a mask cuts is computed whole."""
-        if not ((scores := self.nest.scores) and scores.mask):
+        if not (scores := self.nest.scores):
             return 1
         visited = scores.mask.visited_share(self.blocks[scores.queries], self.blocks[scores.keys])
         return visited / scores.mask.visible_share
@@ -199,14 +199,12 @@ class Plan:
         cycles = max(bundles, mxu_ns * self.core.cycles_per_ns + idle_cycles)
         return cycles / self.core.cycles_per_ns
 
-    def _attention_ns(self, scores: Scores, dense_ns: float) -> float:
-        """As measured: each grid step takes a fixed time, skipped or not, and so does each score."""
+    def _attention_ns(self, scores: MaskedScores, dense_ns: float) -> float:
+        """As measured: a fixed time for each grid step, skipped or not, and for each score."""
         figures, softmax = self.core.figures, next(r.work for r in self.runs if r.held_registers)
         block_share = math.prod(self.blocks[at] / self.nest.axes[at].size for at in softmax.axes)
-        scores_ns = dense_ns * self.core.count * block_share * self.tiles
-        if scores.mask:
-            visited = scores.mask.visible_share * self._mask_waste
-            scores_ns *= visited * figures.masked_score_slowdown
+        visited = block_share * self.tiles * scores.mask.visible_share * self._mask_waste
+        scores_ns = dense_ns * self.core.count * visited * figures.masked_score_slowdown
         mxu_ns = sum(run.mxu_ns * self.occurrences(run.level) for run in self.runs)
         vector_cycles = sum(run.vector_cycles * self.occurrences(run.level) for run in self.runs)
         busiest_ns = max(scores_ns, mxu_ns, vector_cycles / self.core.cycles_per_ns)

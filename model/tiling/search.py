@@ -50,18 +50,21 @@ def choices(nest: Nest, core: Core) -> list[list[int]]:
         if 2 * len(dividing) < len(powers) + 1 and not axis.in_blocks:
             dividing |= {round_up(-(-axis.size // -(-axis.size // n)), step) for n in powers}
         sizes.append(sorted({axis.size, *(dividing if axis.can_tile else ())}))
-    return _few_heads_a_step(nest, sizes)
+    return _as_splash_takes(nest, sizes)
 
 
-def _few_heads_a_step(nest: Nest, sizes: list[list[int]]) -> list[list[int]]:
-    """Attention kernels put several heads in a block only where one head has few scores."""
-    if not ((scores := nest.scores) and scores.is_fused):
+def _as_splash_takes(nest: Nest, sizes: list[list[int]]) -> list[list[int]]:
+    """No larger blocks than were measured, and several heads in one only where each is small."""
+    if not ((scores := nest.scores) and scores.dense_ns):
         return sizes
-    per_head = nest.axes[scores.queries].size * nest.axes[scores.keys].size
     softmax = next(work for work in nest.works if scores.keys in work.normalized)
-    for at in softmax.axes - {scores.queries, scores.keys}:
-        few = [size for size in sizes[at] if size * per_head <= limit("scores_in_a_block_of_heads")]
-        sizes[at] = few or sizes[at][:1]
+    per_head = nest.axes[scores.queries].size * nest.axes[scores.keys].size
+    most_heads = limit("scores_of_several_heads") // per_head
+    for at in sorted(softmax.axes, reverse=True):
+        is_of_heads = at not in (scores.queries, scores.keys)
+        most = most_heads if is_of_heads else limit("masked_attention_block")
+        sizes[at] = [size for size in sizes[at] if size <= most] or sizes[at][:1]
+        most_heads //= sizes[at][-1] if is_of_heads else 1
     return sizes
 
 

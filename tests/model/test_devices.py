@@ -4,6 +4,8 @@ import pytest
 from samples import matmul_steps
 from tpuperf_gap import api
 from tpuperf_gap.model import built_in_devices, find_hardware, load_hardware
+from tpuperf_gap.model.devices import vendor_devices
+from xplane_builder import Capture
 
 CHIPS = ["v2", "v3", "v4", "v5e", "v5p", "v6e", "v7x"]
 
@@ -83,3 +85,51 @@ def test_a_file_over_a_built_in_device(write_json):
 def test_a_bad_file(write_json, content, message):
     with pytest.raises(api.InputError, match=f"mine.json: {message}"):
         load_hardware(write_json("mine.json", content))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "memory_bytes", "name"),
+    [
+        ("AMD Instinct MI300X VF", None, "mi300x"),
+        ("gfx942:sramecc+:xnack-", 205_571_227_648, "mi300x"),
+        ("gfx942", 256 << 30, "mi325x"),
+        ("gfx942", 128 << 30, None),  # an MI300A
+        ("gfx942", None, None),
+        ("gfx90a", None, "mi250x"),
+        ("blackhole", None, "blackhole"),
+        ("Tesla V100-DGXS-32GB", None, "v100"),
+        ("TPU v4 lite", None, "v4i"),
+        ("TPU8t", None, "v8t"),
+    ],
+)
+def test_a_profiles_name_for_its_chip(spelling, memory_bytes, name):
+    assert getattr(find_hardware(spelling, memory_bytes), "name", None) == name
+
+
+def test_a_name_of_several_devices_is_refused():
+    with pytest.raises(api.InputError, match="give one of mi300x, mi325x"):
+        load_hardware("gfx942")
+
+
+def test_every_data_center_gpu_has_its_memory_and_links():
+    for hardware in (vendor_devices("nvidia") | vendor_devices("amd")).values():
+        assert None not in hardware.per_chip.model_dump().values(), hardware.name
+
+
+@pytest.mark.parametrize(
+    ("chip", "device", "warns"),
+    [
+        ("NVIDIA H100 80GB HBM3", "h100", False),
+        ("NVIDIA H100 80GB HBM3", "a100", True),
+        ("NVIDIA RTX A6000", "a100", True),
+        ("gfx90a", "mi250", False),
+        ("gfx942", "mi325x", False),
+        ("gfx942", "h100", True),
+    ],
+)
+def test_a_device_that_contradicts_a_gpus_profile(tmp_path, chip, device, warns):
+    capture = Capture()
+    plane = capture.plane("/device:GPU:0", gpu_device_name=chip)
+    plane.event("Stream #1", "fusion", 0, 99, {"hlo_op": "fusion", "hlo_module": "jit_f"})
+    warnings = api.analyze(capture.save(tmp_path / "a.xplane.pb"), device=device).warnings
+    assert (f"the profile is from {chip}, but the ideal is for {device}" in warnings) == warns
