@@ -80,10 +80,10 @@ def test_it_is_never_below_the_floor(seed):
 
 
 def test_the_declared_fusion_of_attention_does_not_matter():
-    steps = api.derive_steps("attention", variables={"HEADS": 8}).document["steps"]
+    steps = api.derive_steps("attention", variables={"HEADS": 8}).document
     apart, fused = (
-        api.model([its | {"fusable_with_prev": flag} for its in steps], device="h100")
-        for flag in (False, True)
+        api.model(steps | {"steps": [its | flag for its in steps["steps"]]}, device="h100")
+        for flag in ({"fusable_with_prev": False}, {"fusable_with_prev": True})
     )
     assert apart.theory.attainable_time_ns == pytest.approx(fused.theory.attainable_time_ns)
     assert (len(apart.attainable_notes), fused.attainable_notes) == (1, [])

@@ -38,7 +38,7 @@ def test_an_unknown_chip_takes_its_best_rates_for_peaks(tmp_path, monkeypatch):
     monkeypatch.setattr(calibration, "_timer", type("New", (SlowGpu,), {"chip": 'New "GPU" 1'}))
     warnings = api.calibrate(tmp_path / "mine.toml").warnings
     hardware = load_hardware(tmp_path / "mine.toml")
-    assert hardware.name == "new-gpu-1-calibrated" and "no true floor" in warnings[0]
+    assert hardware.name == "new-gpu-1-calibrated" and "no true floor" in warnings[-1]
     assert hardware.hbm_bytes_per_s == pytest.approx(1e12, rel=0.01)
 
 
