@@ -182,7 +182,7 @@ class Tile(_message.Message):
     def __init__(self, dimensions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Literal(_message.Message):
-    __slots__ = ("preds", "s32s", "s64s", "u32s", "u64s", "f32s", "f16s", "bf16s")
+    __slots__ = ("preds", "s32s", "s64s", "u32s", "u64s", "f32s", "f16s", "bf16s", "s8s")
     PREDS_FIELD_NUMBER: _ClassVar[int]
     S32S_FIELD_NUMBER: _ClassVar[int]
     S64S_FIELD_NUMBER: _ClassVar[int]
@@ -191,6 +191,7 @@ class Literal(_message.Message):
     F32S_FIELD_NUMBER: _ClassVar[int]
     F16S_FIELD_NUMBER: _ClassVar[int]
     BF16S_FIELD_NUMBER: _ClassVar[int]
+    S8S_FIELD_NUMBER: _ClassVar[int]
     preds: _containers.RepeatedScalarFieldContainer[bool]
     s32s: _containers.RepeatedScalarFieldContainer[int]
     s64s: _containers.RepeatedScalarFieldContainer[int]
@@ -199,7 +200,8 @@ class Literal(_message.Message):
     f32s: _containers.RepeatedScalarFieldContainer[float]
     f16s: bytes
     bf16s: bytes
-    def __init__(self, preds: _Optional[_Iterable[bool]] = ..., s32s: _Optional[_Iterable[int]] = ..., s64s: _Optional[_Iterable[int]] = ..., u32s: _Optional[_Iterable[int]] = ..., u64s: _Optional[_Iterable[int]] = ..., f32s: _Optional[_Iterable[float]] = ..., f16s: _Optional[bytes] = ..., bf16s: _Optional[bytes] = ...) -> None: ...
+    s8s: bytes
+    def __init__(self, preds: _Optional[_Iterable[bool]] = ..., s32s: _Optional[_Iterable[int]] = ..., s64s: _Optional[_Iterable[int]] = ..., u32s: _Optional[_Iterable[int]] = ..., u64s: _Optional[_Iterable[int]] = ..., f32s: _Optional[_Iterable[float]] = ..., f16s: _Optional[bytes] = ..., bf16s: _Optional[bytes] = ..., s8s: _Optional[bytes] = ...) -> None: ...
 
 class OpMetadata(_message.Message):
     __slots__ = ("op_name", "source_file", "source_line", "stack_frame_id")

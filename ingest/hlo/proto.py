@@ -212,6 +212,9 @@ def _attributes(item: pb.HloInstruction, shape: str) -> dict[str, Any]:
             return {"parameter_number": item.parameter_number}
         case "get-tuple-element":
             return {"index": item.tuple_index}
+        case "constant" if len(item.shape.dimensions) == 3 and (table := item.literal.s8s):
+            # Attention kernels take a table of this form, with a 0 for each block to skip.
+            return {"nonzero_share": 1 - table.count(0) / len(table)}
         case "constant":
             return without_defaults({"constant": _constant(item.literal, shape)})
         case _:

@@ -103,7 +103,10 @@ def flash(call: Call) -> Work:
 def splash(call: Call) -> Work:
     """Its mask is data: a row of blocks may have one block, or all."""
     sizes = _dense(call)
-    return replace(formulas.attention(sizes), least_share=min(_LEAST_BLOCK / sizes.keys, 1))
+    work = formulas.attention(sizes)
+    work.least_share = min(_LEAST_BLOCK / sizes.keys, 1)
+    work.block_mask_at = 1 if call.inputs[1].dtype == "s8" else None
+    return work
 
 
 def ragged_paged(call: Call) -> Work:

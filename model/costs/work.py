@@ -99,6 +99,8 @@ class Work:
     writes: list[Traffic] | None = None
     """One for each of its outputs, stated or not. None where the stated ones are written whole."""
     attention: Attention | None = None
+    block_mask_at: int | None = None
+    """The input that has an entry for each step of a kernel's grid: 0 where the step is skipped."""
     collective: str | None = None
     """Its kind, as XLA names it: all-reduce, all-gather..."""
     link_bytes: float = 0

@@ -260,3 +260,42 @@ def test_splash_attentions_backward_pass_costs_what_it_declares(tmp_path):
     (op,) = (op for op in program.ops if op.name.startswith("splash_mha_dkv"))
     assert op.mxu_flops == pytest.approx(219.9e12, rel=1e-3)
     assert op.attention.visible_share == pytest.approx(219.9 / 351.8, rel=1e-3)
+    forward = [op for op in program.ops if op.name.startswith("splash_mha_fwd")]
+    assert [op.least_share * op.mxu_flops for op in forward] == [32 * 4398046511104] * 2
+    assert ["no mask" in warning for warning in program.warnings] == [True]
+
+
+def test_splash_attention_counts_the_blocks_that_its_mask_keeps(tmp_path):
+    jax = pytest.importorskip("jax")
+    from jax.experimental.pallas.ops.tpu import splash_attention as splash
+
+    mask = splash.MultiHeadMask([splash.CausalMask((512, 512))] * 2)
+    attend = splash.make_splash_mha_single_device(mask)
+    x = jax.ShapeDtypeStruct((2, 512, 128), "bfloat16")
+    lowered = jax.jit(lambda *qkv: attend(*qkv)).trace(x, x, x).lower(lowering_platforms=("tpu",))
+    path = tmp_path / "module.hlo.pb"
+    path.write_bytes(lowered.compiler_ir("hlo").as_serialized_hlo_module_proto())
+    (op,) = (op for op in program_of(path, tmp_path).ops if op.attention)
+    blocks = 4 + 3 + 2 + 1  # of 128 × 128 scores
+    assert op.mxu_flops == pytest.approx(2 * blocks * 4 * 128**3)
+    assert (op.least_share, op.attention.visible_share) == (1, pytest.approx(blocks / 16))
+
+
+def test_a_quoted_slice_in_flight_is_a_transfer(tmp_path):
+    flight = "((s8[4096]{0}), s8[1024]{0:S(1)}, s32[])"
+    texts = {
+        "slice-start": f"{flight} async-start(s8[4096]{{0}} %x), calls=%wrapped",
+        "slice-done": f"s8[1024]{{0:S(1)}} async-done({flight} %slice-start)",
+    }
+    events = [
+        {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "/device:TPU:0"}},
+        {"ph": "M", "pid": 1, "tid": 1, "name": "thread_name", "args": {"name": "XLA Modules"}},
+        {"ph": "M", "pid": 1, "tid": 2, "name": "thread_name", "args": {"name": "XLA Ops"}},
+        {"ph": "X", "pid": 1, "tid": 1, "ts": 0, "dur": 2, "name": "jit_f(1)"},
+    ]
+    for at, (name, text) in enumerate(texts.items()):
+        event = {"ph": "X", "pid": 1, "tid": 2, "ts": at, "dur": 1, "name": name}
+        events.append(event | {"args": {"long_name": f"%{name} = {text}"}})
+    (tmp_path / "host.trace.json").write_text(json.dumps({"traceEvents": events}))
+    program = program_of(tmp_path / "host.trace.json", tmp_path)
+    assert [(op.kind, op.vpu_flops, op.hbm_bytes) for op in program.ops] == [("transfer", 0, 0)] * 2

@@ -1,6 +1,7 @@
 """A module's instructions, out of the store and by computation."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 from ....basics.shapes import Array, Shape, arrays_in, parse_shape
 from ....store import Store
 
+_ASYNC_SLICE = re.compile(r"(dynamic-(update-)?)?slice-(start|done)")
 _SAME_VALUES = ("copy", "bitcast", "convert")
 
 
@@ -83,6 +85,9 @@ def load_computations(store: Store, run_id: str, module_id: int) -> dict[str, Co
             node.attributes["counts_padding"] = True  # as in cuDNN's other convolutions
     quoted = [row for row in rows if row["operand_shapes"] is not None]
     for row in quoted:
+        # A timeline does not quote what an `async-start` wraps, but XLA names it after that.
+        if row["opcode"].startswith("async-") and (named := _ASYNC_SLICE.match(row["name"])):
+            computations[row["computation"]][row["name"]].opcode = named[0]
         for name, shape in zip(row["operands"], row["operand_shapes"], strict=True):
             stand_in = Node(name, "unquoted", parse_shape(shape), [], [], {})
             computations[row["computation"]].setdefault(name, stand_in)

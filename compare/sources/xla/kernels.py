@@ -17,6 +17,7 @@ _PIPELINE_STAGES = 2
 """The grid loop runs this many extra turns, to fill and drain its pipeline."""
 _SAME_WITHIN, _WORTH_SAYING = 0.05, 1.5
 """Of a kernel's declared FLOPs, over those that were counted."""
+_CAUSAL_SHARE = 0.5
 
 
 def add_kernel_work(op: Op, row: Row, inputs: list[Operand], outputs: list[Operand]) -> None:
@@ -62,6 +63,20 @@ def _take_arithmetic(op: Op, row: Row) -> None:
     op.exact, op.least_share = row["exact"], 1
 
 
+def apply_block_mask(op: Op, row: Row, live_share: float) -> None:
+    """The body was counted as if no step of its grid were skipped."""
+    _take_arithmetic(op, row)
+    _scale_arithmetic(op, live_share)
+
+
+def _scale_arithmetic(op: Op, factor: float) -> None:
+    for dot in op.dots:
+        dot.flops *= factor
+    op.vpu_flops *= factor
+    op.least_share = 1
+    _narrow_mask(op, factor)
+
+
 def _narrow_mask(op: Op, share: float) -> None:
     if op.attention and 0 < share < 1:
         op.attention = replace(op.attention, visible_share=op.attention.visible_share * share)
@@ -78,6 +93,9 @@ def check_declared_flops(op: Op, declared: float) -> list[str]:
     with_vector = counted + op.vpu_flops / op.runs  # authors may or may not include this
     ratio = declared / min(max(declared, counted), with_vector)
     if abs(ratio - 1) < _SAME_WITHIN:
+        if op.attention and op.least_share < _CAUSAL_SHARE:
+            op.least_share = 1  # such a floor would leave nearly all of the attention out
+            return [text("costs.declared-unmasked", op=stem_of(op.name))]
         return []
     is_range = op.least_share < 1
     if op.exact:
@@ -86,11 +104,7 @@ def check_declared_flops(op: Op, declared: float) -> list[str]:
         note = "costs.declared-impossible"
     else:
         note = None if is_range else "costs.declared-used"
-        for dot in op.dots:
-            dot.flops *= declared / counted
-        op.vpu_flops *= declared / counted
-        op.least_share = 1
-        _narrow_mask(op, declared / counted)
+        _scale_arithmetic(op, declared / counted)
     if note is None or 1 / _WORTH_SAYING < ratio < _WORTH_SAYING:
         return []
     figures = {"declared": declared, "counted": counted}

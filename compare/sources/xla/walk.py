@@ -12,7 +12,13 @@ from ..scopes import phase_of
 from .classify import Classifier, classify_unseen_fusion, collective_of
 from .fusion import COLLECTIVES, Contents, Inspector, value_number
 from .graph import Computation, Node, load_computations, root_of, trip_count
-from .kernels import add_kernel_work, add_schedule, add_stated_work, check_declared_flops
+from .kernels import (
+    add_kernel_work,
+    add_schedule,
+    add_stated_work,
+    apply_block_mask,
+    check_declared_flops,
+)
 
 _PASS_THROUGH = {"bitcast", "opt-barrier", "add-dependency", "domain"}
 CONTAINERS = ("while", "call", "conditional")
@@ -112,6 +118,7 @@ class _Walker:
         self._kernels, self._measured = kernels, measured_ops
         self._inspector = Inspector(computations)
         self._in_flight: dict[str, _InFlight] = {}
+        self._nonzero_shares: dict[Buffer, float] = {}
         self._classifier = Classifier(program.devices)
 
     def walk_entry(self, entry: Computation, executions: float) -> None:
@@ -133,7 +140,8 @@ class _Walker:
     def _visit(self, node: Node, nodes: Computation, operands: list[_Tree], runs: float) -> _Tree:
         opcode, target = node.opcode, node.attributes.get("custom_call_target")
         if target in _NO_WORK and node.name in self._measured:
-            self._new_op(node, runs).operator = target  # it has an event, but no work
+            op = self._new_op(node, runs)  # it has an event, but no work
+            op.operator, op.family = target, Family.COPY
         if opcode in ("parameter", "constant", "unquoted") or target in _FREE_CUSTOM_CALLS:
             return self._source(node)
         if opcode == "tuple":
@@ -165,6 +173,8 @@ class _Walker:
         may_be_input = node.opcode == "unquoted" and not node.name.startswith(("bitcast", "get-"))
         for place in _leaves(tree):
             place.buffer.is_input = node.opcode == "parameter" or may_be_input
+            if "nonzero_share" in node.attributes:
+                self._nonzero_shares[place.buffer] = node.attributes["nonzero_share"]
             if node.opcode == "parameter" and node.scope and "/" not in node.scope:
                 place.buffer.name = node.scope  # the argument's name in the user's function
         return tree
@@ -253,6 +263,9 @@ class _Walker:
         if kernel.get("grid") is not None and not reads_by_data:
             operands = [[(p.buffer, p.array) for p in side] for side in (places, _leaves(result))]
             add_kernel_work(op, kernel, *operands)
+            for at in (w.block_mask_at for w in contents.works if w.block_mask_at is not None):
+                if live_share := self._nonzero_shares.get(places[at].buffer):
+                    apply_block_mask(op, kernel, live_share)
         else:
             shares = self._inspector.read_shares(node, nodes)
             self._move(op, places, shares if len(shares) == len(places) else None, is_write=False)
