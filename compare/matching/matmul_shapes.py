@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ...model import Steps
+from ...model.costs import matmul_flops
 from ...model.flops import contraction_sizes
 from ..sources import Dot
 from .sizes import rounds_up
@@ -20,10 +21,10 @@ def shape_of(steps: Steps, index: int) -> MatmulShape | None:
     out = step.outputs[0].array
     # A formula may count less than the shapes, as for a causal mask, but not more.
     flops = steps.flops[index] // step.repeat
-    sizes = [k for k in contraction_sizes(step) if 2 * out.elements * k >= flops]
+    sizes = [k for k in contraction_sizes(step) if matmul_flops(out.elements, k) >= flops]
     if not sizes:
         return None
-    k = next((k for k in sizes if 2 * out.elements * k == flops), sizes[0])
+    k = next((k for k in sizes if matmul_flops(out.elements, k) == flops), sizes[0])
     left, right = (tensor.array.elements for tensor in step.inputs[:2])
     m = max(out.elements * k // right, 1)
     n = right // k if k > left // m else max(out.elements * k // left, 1)  # a convolution's window
