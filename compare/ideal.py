@@ -72,8 +72,7 @@ def match_or_refuse(case: Case, analysis: Analysis, fit: Fit | None, vendor: str
     rule = case.rules["steps-mismatch"]
     if fit and rule.holds(fit.metrics):
         facts |= {name: compiled(value, "%") for name, value in fit.metrics.items()}
-        reason = "tensors" if fit.missing else "flops"
-        facts["reason"] = text(f"steps-mismatch.{reason}", missing=listing(fit.missing), **facts)
+        facts["reason"] = fit.reason(missing=listing(fit.missing), **facts)
     else:
         case.matching = match_steps(case.steps, case.program, case.shards)
         if not fit or any(case.matching.methods) or not rule.enabled:

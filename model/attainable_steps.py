@@ -51,6 +51,11 @@ class _Flow:
         return sorted(found)
 
 
+def attentions_in(steps: Sequence[Step]) -> list[tuple[list[int], Attention]]:
+    """The steps of each attention, and its sizes. `queries` counts the rows of all heads."""
+    return list(_attentions(_Flow(steps)))
+
+
 def _attentions(flow: _Flow) -> Iterator[tuple[list[int], Attention]]:
     """Scores, a softmax of them, and the matmuls that use them, forward or backward."""
     seen: set[tuple[int, int]] = set()

@@ -38,6 +38,10 @@ def round_trips(case: Case, hardware: Hardware, computing: list[Op]) -> Iterator
             buffer.producer.started_at or buffer.producer.opcodes & {"gather", "sort"}
         ):
             expected.add(buffer)
+        # On a GPU it also splits a small matmul along K, so that every core has work.
+        own = case.steps_of(touching) if case.program.platform == "gpu" else ()
+        if described and len(own) == 1 and all(case.step(step).on_mxu for step in own):
+            expected.add(buffer)
     for rule, wanted in (("round-trip", False), ("boundary-round-trip", True)):
         for buffers in _connected([b for b in trips if (b in expected) == wanted], ops):
             yield _candidate(case, rule, buffers, ops)

@@ -19,7 +19,10 @@ def extra_flops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candi
     ratios = {
         step: flops / (case.step_theories[step].flops or flops) for step, flops in done.items()
     }
-    for op in (op for op in ops if op.exact):
+    # A kernel with a mask of its own can only skip whole blocks.
+    for op in (
+        op for op in ops if op.exact and not (op.attention and op.attention.visible_share < 1)
+    ):
         steps = {dot: s for dot in op.dots if (s := case.matching.step_of_dot.get(dot)) in ratios}
         if not (over := {dot: step for dot, step in steps.items() if ratios[step or 0] > 1}):
             continue

@@ -1,16 +1,21 @@
 """Which ops do which steps: by the step's own `match`, else by name, else by structure."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import product
 
 from ...basics.shapes import Array
 from ...model import Step, Steps
 from ...results import Confidence
+from ...texts import first_few, text
 from ..sources import Buffer, Dot, Op, OpKind, Program
+from .by_attention import AttentionMatching
+from .by_collectives import assign_collectives
 from .by_dots import assign_dots
 from .by_name import assign_by_name
-from .by_tensors import assign_by_tensors, assign_vector_steps
+from .by_tensors import assign_by_tensors, assign_stacked_steps, assign_vector_steps
+from .matmul_shapes import shape_of
 from .sizes import same_tensor
 
 
@@ -57,37 +62,51 @@ def match_steps(steps: Steps, program: Program, shards: int) -> Matching:
     for step, op, method in assign_by_name(steps.steps, program):
         matching.link(step, op, method, "high")
     named = {op: list(its_steps) for op, its_steps in matching.steps_of_op.items()}
-    for op, dot, step, exact in assign_dots(steps, program, shards, named):
+    settled = _match_attention(steps, program, shards, matching)
+    for op, dot, step, exact in assign_dots(steps, program, shards, named, settled):
         matching.step_of_dot[dot] = step
         matching.link(step, op, "structure", "high" if exact else "medium")
-    _match_collectives(free(), program, matching)
+    for step, op in assign_collectives(free(), program, shards):
+        matching.link(step, op, "structure", "medium")
     for step, op in assign_by_tensors(free(), program, shards, matching.steps_of_op):
         matching.link(step, op, "structure", "low")
     for step, op in assign_vector_steps(steps.steps, free(), program, shards, matching.steps_of_op):
         matching.link(step, op, "structure", "medium")
+    for step, op in assign_stacked_steps(free(), program, shards, matching.steps_of_op):
+        matching.link(step, op, "structure", "low")
+    _attach_split_sums(steps, program, matching)
     _name_buffers(steps.steps, matching, shards)
     _attach_helpers(program, matching)
     return matching
 
 
-def _match_collectives(free: dict[int, Step], program: Program, matching: Matching) -> None:
-    """Each takes the next of its kind. A TPU may do a reduce-scatter as a sliced all-reduce."""
-    waiting: dict[str, deque[Op]] = defaultdict(deque)
-    for op in (op for op in program.ops if op.kind is OpKind.COLLECTIVE and op.link_bytes):
-        for opcode in op.opcodes:
-            waiting[opcode].append(op)
-    taken: set[Op] = set()
-    for index, step in free.items():
-        if step.family != "collective":
+def _match_attention(
+    steps: Steps, program: Program, shards: int, matching: Matching
+) -> set[int | Op]:
+    """Returns the steps and the ops whose matmuls need no other match."""
+    named = {item for op, its in matching.steps_of_op.items() for item in (op, *its)}
+    found = AttentionMatching(steps, program, shards, named)
+    matching.step_of_dot |= found.split_dots()
+    settled: set[int | Op] = set(found.spare_ops)
+    for match in found.matches:
+        settled.update(match.steps, match.ops)
+        for step, op in product(match.steps, match.ops):
+            matching.link(step, op, "structure", "high")
+    if found.spare_ops:
+        names = first_few([op.name for op in found.spare_ops], 2)
+        program.warnings.append(text("steps.more-attention", names=names))
+    return settled
+
+
+def _attach_split_sums(steps: Steps, program: Program, matching: Matching) -> None:
+    """A GPU may split a matmul along K, and add up the parts in an op of their own."""
+    for op in program.ops:
+        if op in matching.steps_of_op or "reduce" not in op.opcodes or len(op.inputs) != 1:
             continue
-        kind = step.op_type.replace("_", "-")
-        for ops in (waiting[kind], *[waiting["all-reduce"]] * (kind == "reduce-scatter")):
-            while ops and ops[0] in taken:
-                ops.popleft()
-            if ops:
-                taken.add(ops[0])
-                matching.link(index, ops[0], "structure", "medium")
-                break
+        for dot in op.inputs[0].producer.dots if op.inputs[0].producer else ():
+            step = matching.step_of_dot.get(dot)
+            if step is not None and (shape := shape_of(steps, step)) and 0 < dot.k < shape.k:
+                matching.link(step, op, "structure", "medium")
 
 
 def _name_buffers(steps: list[Step], matching: Matching, shards: int) -> None:

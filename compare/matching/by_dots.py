@@ -2,13 +2,15 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import product
 
 from ...model import Steps
 from ...model.dataflow import values_of
 from ..sources import Dot, Op, Program
-from .matmul_shapes import MatmulShape, likeness_of, shape_of
+from .matmul_shapes import MatmulShape, is_whole_product, likeness_of, shape_of
+from .phases import phase_of_step
 
 _SAME_FLOPS = 0.03
 """A fusion's stated FLOPs include its epilogue."""
@@ -44,23 +46,31 @@ def _depths(steps: Steps, program: Program) -> tuple[list[int], dict[Op, int]]:
 
 
 def assign_dots(
-    steps: Steps, program: Program, shards: int, named: dict[Op, list[int]]
+    steps: Steps,
+    program: Program,
+    shards: int,
+    named: dict[Op, list[int]],
+    settled: Collection[int | Op] = (),
 ) -> Iterator[tuple[Op, Dot, int, bool]]:
-    """Each dot's op and step, and whether it is the whole step. `named` has matches by name."""
-    repeats = duplicates(program)
-    pending = {dot: op for op in program.ops for dot in op.dots if dot.flops and dot not in repeats}
+    """Each dot's op and step, and whether it is the whole step.
+
+    `named` has the matches by name, and `settled` the steps and ops to leave alone.
+    """
+    repeats, ops = duplicates(program), [op for op in program.ops if op not in settled]
+    pending = {dot: op for op in ops for dot in op.dots if dot.flops and dot not in repeats}
+    matmuls = [at for at, step in enumerate(steps.steps) if step.on_mxu and at not in settled]
     named = named | {
         first: named.get(first, []) + named[op]
         for op in named
         for first in (repeats[dot] for dot in op.dots if dot in repeats)
     }
-    assigner = _Assigner(steps, program, shards, named, pending)
+    assigner = _Assigner(steps, program, shards, named, pending, matmuls)
     step_of_value: dict[int | None, int] = {}
     for is_whole, found in ((True, assigner.whole_steps), (False, assigner.pieces)):
         for op, dot, step in found():
             step_of_value[dot.value_number] = step
             yield op, dot, step, is_whole
-    for op in program.ops:
+    for op in ops:
         for dot in op.dots:
             if dot in repeats and dot.value_number in step_of_value:
                 yield op, dot, step_of_value[dot.value_number], False
@@ -89,11 +99,14 @@ class _Assigner:
         shards: int,
         named: dict[Op, list[int]],
         pending: dict[Dot, Op],
+        matmuls: list[int],
     ) -> None:
-        self._needed = {i: steps.flops[i] / shards for i, s in enumerate(steps.steps) if s.on_mxu}
+        self._steps = steps.steps
+        self._needed = {index: steps.flops[index] / shards for index in matmuls}
         self._shapes = {index: shape_of(steps, index) for index in self._needed}
         self._done = dict.fromkeys(self._needed, 0.0)
         self._pending = pending
+        self._step_of_size: dict[tuple[float, int, int, int], int] = {}
         self._step_depths, self._op_depths = _depths(steps, program)
         self._named = {op: [s for s in its if s in self._needed] for op, its in named.items()}
         self._own_ops: dict[int, set[Op]] = defaultdict(set)
@@ -113,33 +126,50 @@ class _Assigner:
         entries = {
             dot: (self._op_depths[op], at, dot) for at, (dot, op) in enumerate(pending.items())
         }
-        open_dots: dict[tuple[float, int, int, int], _Alike] = defaultdict(_Alike)
+        open_dots: dict[tuple[float, int, int, int, str], _Alike] = defaultdict(_Alike)
         homes = {
-            dot: open_dots[dot.flops, dot.m, dot.n, dot.k]
+            dot: open_dots[dot.flops, dot.m, dot.n, dot.k, op.phase or ""]
             for dot, op in pending.items()
             if self._is_open(op)
         }
         for dot in sorted(homes, key=entries.__getitem__):
             homes[dot].entries.append(entries[dot])
         kinds = sorted(open_dots)
-        for step, flops in self._needed.items():
-            depth, shape, slack = self._step_depths[step], self._shapes[step], _SAME_FLOPS * flops
+
+        def offered(step: int, flops: float) -> list[tuple[int, int, Dot]]:
+            slack, depth = _SAME_FLOPS * flops, self._step_depths[step]
             if step in self._own_ops:
-                offered = [
-                    entries[d] for op in self._own_ops[step] for d in op.dots if d in pending
-                ]
+                found = [entries[d] for op in self._own_ops[step] for d in op.dots if d in pending]
             else:
                 low, high = (bisect_left(kinds, (flops + side * 1.01 * slack,)) for side in (-1, 1))
-                offered = [e for kind in kinds[low:high] for e in open_dots[kind].nearest(depth)]
+                found = [e for kind in kinds[low:high] for e in open_dots[kind].nearest(depth)]
+            return [entry for entry in found if abs(entry[2].flops - flops) <= slack]
+
+        # Many matmuls have nearly the same FLOPs, so those with a step's very sizes go first.
+        for needs_sizes, (step, flops) in product((True, False), self._needed.items()):
+            if self._done[step]:
+                continue
+            depth, shape = self._step_depths[step], self._shapes[step]
+            phase = phase_of_step(self._steps[step])
+            # A plain matmul computes the scores that a mask hides, too.
+            amounts = {flops, flops / self._steps[step].visible_share}
             ranked = [
-                (likeness_of(dot, shape), -abs(its_depth - depth), -position, dot)
-                for its_depth, position, dot in offered
-                if abs(dot.flops - flops) <= slack
+                (
+                    likeness_of(dot, shape),
+                    phase is None or pending[dot].phase == phase,
+                    -abs(its_depth - depth),
+                    -position,
+                    dot,
+                )
+                for amount in amounts
+                for its_depth, position, dot in offered(step, amount)
+                if not needs_sizes or is_whole_product(dot, shape)
             ]
             if ranked:
-                dot, self._done[step] = max(ranked)[-1], flops
+                dot, self._done[step] = max(ranked, key=lambda rank: rank[:-1])[-1], flops
                 if home := homes.get(dot):
                     del home.entries[bisect_left(home.entries, entries[dot][:2])]
+                self._step_of_size[dot.flops, dot.m, dot.n, dot.k] = step
                 yield pending.pop(dot), dot, step
 
     def _room(self, step: int) -> float:
@@ -175,6 +205,11 @@ class _Assigner:
             if not scores:
                 continue
             has_room, likeness, _, _, line = scores.pop()
+            twin = self._step_of_size.get((dot.flops, dot.m, dot.n, dot.k))
+            is_whole = is_whole_product(dot, self._shapes[line[0][1]])
+            if not (has_room or is_whole or twin is None or op in self._named):
+                yield op, dot, twin  # it repeats that step's work, however little its tiles show
+                continue
             if not has_room and likeness < 3:
                 continue
             # One matmul in a loop may be many layers' steps, and one tile shape a kernel's two.

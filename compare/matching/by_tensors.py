@@ -9,6 +9,7 @@ from ...model import Step
 from ...model.dataflow import values_of
 from ...model.op_types import is_movement
 from ..sources import Op, OpKind, Program
+from .phases import phase_of_step
 from .sharing import share_of
 from .sizes import ByArray
 
@@ -66,24 +67,40 @@ def assign_vector_steps(
     if not free:
         return
     anchors, offers = _step_anchors(steps), _Offers(steps, program, shards, steps_of_op)
-    askers: dict[tuple[frozenset[int | None], Arrays], list[int]] = defaultdict(list)
+    askers: dict[tuple[frozenset[int | None], Arrays, str | None], list[int]] = defaultdict(list)
     for index, step in free.items():
         arrays = _arrays(step)
         telling = [a for a in anchors[index] if len(offers.after(a, arrays)) <= _MAX_FOLLOWERS]
         chosen = telling if any(offers.after(a, arrays) for a in telling) else anchors[index]
-        askers[frozenset(chosen or [None]), arrays].append(index)
+        askers[frozenset(chosen or [None]), arrays, phase_of_step(step)].append(index)
 
     order = {op: position for position, op in enumerate(program.ops)}
     named = {op for op, its in steps_of_op.items() if any(not steps[s].on_mxu for s in its)}
     alike: dict[tuple[Op, ...], list[int]] = defaultdict(list)
-    for (its_anchors, arrays), indices in askers.items():
+    for (its_anchors, arrays, phase), indices in askers.items():
         fitting = set[Op]().union(*(offers.after(anchor, arrays) for anchor in its_anchors))
+        if phase:
+            fitting = {op for op in fitting if op.phase == phase} or fitting
         alike[tuple(sorted(fitting - named or fitting, key=order.__getitem__))] += indices
     for ops, indices in alike.items():
         one_each = len(ops) == len(indices) and all(op.kind is not OpKind.MATMUL for op in ops)
         for position, index in enumerate(sorted(indices)):
             own = [ops[position]] if one_each else share_of(ops, position, len(indices))
             yield from ((index, op) for op in own)
+
+
+def assign_stacked_steps(
+    free: dict[int, Step], program: Program, shards: int, steps_of_op: StepsOfOp
+) -> Iterator[tuple[int, Op]]:
+    """One op may do all of a step's repetitions, as an optimizer does on a scan's weights."""
+    waiting: dict[int, deque[Op]] = defaultdict(deque)
+    for op in (op for op in program.ops if op.kind is OpKind.VECTOR and op not in steps_of_op):
+        if op.inputs and op.outputs and op.vpu_flops and op.runs == 1:
+            waiting[max(buffer.array.elements for buffer in op.outputs)].append(op)
+    for index, step in free.items():
+        ops = waiting[max(array.elements for array in _arrays(step)) * step.repeat // shards]
+        if ops and step.repeat > 1 and step.family in ("elementwise", "reduce"):
+            yield index, ops.popleft()
 
 
 def _step_anchors(steps: list[Step]) -> list[Sequence[int]]:

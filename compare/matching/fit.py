@@ -1,12 +1,16 @@
 """Whether the steps can be this program at all, and over how many devices their work is split."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...basics.shapes import Array
 from ...model import Steps, Tensor
 from ...model.dataflow import values_of
+from ...texts import text
 from ..sources import Buffer, Program
+from .by_attention import AttentionMatching
+from .other_sizes import OtherSize, other_sizes
 from .sizes import ByArray
 
 _SAME_SIZE = 1.1
@@ -24,6 +28,10 @@ class Fit:
     inputs_ratio: float | None
     """The elements that the program takes in, over those that the steps do."""
     same_outputs: bool
+    other_size: OtherSize | None = None
+    """The costliest matmul that the program has with one size changed."""
+    same_sizes_share: float = 1
+    """Of the steps' matmul FLOPs, the share of the steps for which it has no such matmul."""
 
     @property
     def same_inputs(self) -> bool:
@@ -33,7 +41,14 @@ class Fit:
     @property
     def metrics(self) -> dict[str, float | None]:
         flops_pct = None if self.flops_share is None else 100 * self.flops_share
-        return {"tensors_pct": 100 * self.tensor_share, "flops_pct": flops_pct}
+        shares = {"tensors_pct": self.tensor_share, "sizes_pct": self.same_sizes_share}
+        return {name: 100 * share for name, share in shares.items()} | {"flops_pct": flops_pct}
+
+    def reason(self, **facts: object) -> str:
+        """Why the steps are not this program, where they are not."""
+        if self.other_size:
+            return text("steps-mismatch.other-size", **self.other_size._asdict())
+        return text("steps-mismatch.tensors" if self.missing else "steps-mismatch.flops", **facts)
 
     @property
     def distance(self) -> float:
@@ -54,7 +69,12 @@ def fit_of(steps: Steps, program: Program) -> Fit:
     devices = program.devices or max((op.group_size or 1 for op in program.ops), default=1)
     devices = max(devices // math.prod(steps.mesh.values()), 1)  # a mesh has split them already
     sides = ((inputs, taken), (outputs, given))
-    is_global = any(len(_missing(*side, devices)) < len(_missing(*side, 1)) for side in sides)
+    in_kernels = {count: _in_attention_kernels(steps, program, count) for count in {1, devices}}
+
+    def absent(wanted: list[Tensor], buffers: list[Buffer], count: int) -> list[Tensor]:
+        return [t for t in _missing(wanted, buffers, count) if t.name not in in_kernels[count]]
+
+    is_global = any(len(absent(*side, devices)) < len(absent(*side, 1)) for side in sides)
     needed = sum(flops for step, flops in zip(steps.steps, steps.flops, strict=True) if step.on_mxu)
     countable = program.is_whole and not program.unknown_trips
     countable &= all(op.cost_known and op.exact for op in program.ops)
@@ -62,7 +82,10 @@ def fit_of(steps: Steps, program: Program) -> Fit:
     # Inputs may be replicated, and the work split all the same.
     is_global |= bool(countable and needed and done * math.sqrt(devices) < needed)
     shards = devices if is_global else 1
-    missing = _missing(tensors, program.buffers, shards)
+    missing = absent(tensors, program.buffers, shards)
+    # A program that joins several steps' weights has other sizes, but the same work.
+    is_same_work = math.isclose(sum(op.mxu_flops for op in program.ops), needed, rel_tol=0.01)
+    changed = {} if shards > 1 or is_same_work else other_sizes(steps, program, missing)
     taken_elements = sum(buffer.array.elements for buffer in taken)
     return Fit(
         shards,
@@ -71,7 +94,16 @@ def fit_of(steps: Steps, program: Program) -> Fit:
         [f"{tensor.name} {tensor.array.label}" for tensor in missing],
         taken_elements / max(_elements(inputs), 1) if program.is_whole else None,
         sum(buffer.array.elements for buffer in given) <= _SAME_SIZE * _elements(outputs),
+        changed[max(changed, key=steps.flops.__getitem__)] if changed else None,
+        1 - sum(steps.flops[at] for at in changed) / (needed or 1),
     )
+
+
+def _in_attention_kernels(steps: Steps, program: Program, shards: int) -> set[str]:
+    """The tensors that a kernel holds in a form of its own."""
+    matches = AttentionMatching(steps, program, shards).matches
+    members = (steps.steps[at] for match in matches for at in match.steps)
+    return {tensor.name for step in members for tensor in step.inputs + step.outputs}
 
 
 def _elements(tensors: list[Tensor]) -> int:
@@ -79,8 +111,7 @@ def _elements(tensors: list[Tensor]) -> int:
 
 
 def _missing(tensors: list[Tensor], buffers: list[Buffer], shards: int) -> list[Tensor]:
-    # A scan takes its layers' tensors stacked along a new first dimension.
-    shapes = {buffer.array.dims[skip:] for buffer in buffers for skip in _skips(buffer)}
+    shapes = {dims for buffer in buffers for dims in _forms(buffer)}
     found = ByArray((Array("", dims), True) for dims in shapes)
     is_present = {
         wanted: any(found.parts_of(wanted, shards)) or any(found.padded_forms_of(wanted))
@@ -95,6 +126,13 @@ def _missing(tensors: list[Tensor], buffers: list[Buffer], shards: int) -> list[
     return [t for t in tensors if not is_present[t.array] and not is_split_otherwise(t)]
 
 
-def _skips(buffer: Buffer) -> tuple[int, ...]:
-    is_in_a_loop = any(a.op.runs > 1 or a.op.is_one_turn for a in buffer.reads + buffer.writes)
-    return (0, 1) if is_in_a_loop else (0,)
+def _forms(buffer: Buffer) -> Iterator[tuple[int, ...]]:
+    """The shapes that steps may give it. They may be one trip of its loop, or all of them."""
+    dims, ops = buffer.array.dims, [access.op for access in buffer.reads + buffer.writes]
+    yield dims
+    if any(op.runs > 1 or op.is_one_turn for op in ops):
+        yield dims[1:]  # a scan stacks its layers' tensors along a new first dimension
+    for trips in {round(op.runs) for op in ops} - {0, 1}:
+        yield (trips, *dims)
+        for at in (at for at, size in enumerate(dims) if size % trips == 0):
+            yield (*dims[:at], dims[at] // trips, *dims[at + 1 :])

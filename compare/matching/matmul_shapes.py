@@ -31,6 +31,10 @@ def shape_of(steps: Steps, index: int) -> MatmulShape | None:
     return MatmulShape(m, max(n, 1), k)
 
 
+def is_whole_product(dot: Dot, shape: MatmulShape | None) -> bool:
+    return shape in ((dot.m, dot.n, dot.k), (dot.n, dot.m, dot.k))
+
+
 def is_padded_product(dot: Dot, shape: MatmulShape) -> bool:
     return (dot.m * dot.n * dot.k > shape.m * shape.n * shape.k) and any(
         all(map(rounds_up, shape, sizes))
