@@ -1,5 +1,6 @@
 """A Hugging Face config.json, read through the table of the architectures that we know."""
 
+import math
 import tomllib
 from collections import Counter
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, cast
 
 from ...basics.errors import InputError, suggestion
 from ...basics.expressions import parse_expression
+from ...basics.validation import keyword
 from ...model.variables import evaluate
 from ...texts import text
 
@@ -74,7 +76,7 @@ class _Config:
 
     def _key(self, key: str) -> float:
         value = self._content.get(key)
-        if isinstance(value, int | float):
+        if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
         if value is not None:
             raise InputError(f"{self._label}: {key} should be a number, but is {value!r:.60}")
@@ -93,7 +95,7 @@ def read_decoder(content: dict[str, Any], label: str) -> Decoder:
     model_type = str(content.get("model_type") or "")
     if not model_type:
         raise InputError(f"{label}: not a Hugging Face config.json, since it has no model_type")
-    if (entry := _table().get(model_type.lower())) is None:
+    if (entry := _table().get(keyword(model_type))) is None:
         known = ", ".join(sorted(_table()))
         raise InputError(f"{label}: unknown architecture {model_type!r:.60}; known: {known}")
     if content.get("num_nextn_predict_layers"):
@@ -117,7 +119,7 @@ def read_decoder(content: dict[str, Any], label: str) -> Decoder:
         raise InputError(f"{label}: num_experts_per_tok is above the number of experts")
     features = {name for name, its in entry["features"].items() if config.value(its, layer=0)}
     present = {name: size for name, size in sizes.items() if size}
-    return Decoder(model_type.lower(), present, features, layers, warnings)
+    return Decoder(keyword(model_type), present, features, layers, warnings)
 
 
 def _layer_kinds(config: _Config, entry: dict[str, Any], label: str) -> Counter[LayerKind]:

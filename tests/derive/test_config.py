@@ -275,6 +275,7 @@ def test_a_batch_that_does_not_divide_is_padded_and_said():
         ({"model_type": None}, "--phase train", "no model_type"),
         ({"hidden_size": None}, "--phase train", "hidden_size is missing"),
         ({"hidden_size": "big"}, "--phase train", "hidden_size should be a number"),
+        ({"hidden_size": float("nan")}, "--phase train", "hidden_size should be a number"),
         ({"vocab_size": 0}, "--phase train", "vocab_size is 0"),
         ({"num_hidden_layers": 10**9}, "--phase train", "above the limit"),
         ({"layer_types": ["mamba"] * 4}, "--phase train", "unknown layer type 'mamba'"),
