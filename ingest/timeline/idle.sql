@@ -46,23 +46,21 @@ WITH calls AS (
 )
 SELECT layer, at_ps, arg_max(coalesce(span, 0), edge) AS span FROM innermost GROUP BY layer, at_ps;
 
+CREATE TABLE open_spans AS
+SELECT m.at_ps, max(l.span) FILTER (m.layer = 'annotation') AS annotation, max(l.span) FILTER (m.layer = 'runtime') AS runtime,
+    max(l.span) FILTER (m.layer = 'staging') AS staging, max(l.span) FILTER (m.layer = 'frame') AS frame,
+    max(l.span) FILTER (m.layer = 'call') AS call
+FROM (FROM (SELECT DISTINCT at_ps FROM layers), (SELECT DISTINCT layer FROM layers)) m
+ASOF JOIN layers l ON l.layer = m.layer AND m.at_ps >= l.at_ps GROUP BY m.at_ps;
+
 -- The span that each stretch of the host's time goes by.
 CREATE TABLE stretches AS
-WITH open AS (
-    SELECT at_ps, last_value(COLUMNS(* EXCLUDE (at_ps)) IGNORE NULLS) OVER (ORDER BY at_ps)
-    FROM (
-        SELECT at_ps, max(span) FILTER (layer = 'annotation') AS annotation, max(span) FILTER (layer = 'runtime') AS runtime,
-            max(span) FILTER (layer = 'staging') AS staging, max(span) FILTER (layer = 'frame') AS frame,
-            max(span) FILTER (layer = 'call') AS call
-        FROM layers GROUP BY at_ps
-    )
-)
 SELECT o.at_ps,
     coalesce(a.name, if(r.activity = 'input', r.name, s.name), if(r.activity != 'launch', r.name, c.name), r.name, f.name) AS name,
     CASE WHEN r.activity = 'input' OR (coalesce(r.activity, c.activity) IS NULL AND 'input' IN (a.activity, f.activity)) THEN 'input'
         ELSE coalesce(s.activity, r.activity, c.activity, 'other') END AS activity,
     nullif(regexp_extract(f.name, '^\$(\S+:\d+) ', 1), '') AS source_line
-FROM open o LEFT JOIN loop_spans a ON a.span = o.annotation LEFT JOIN loop_spans r ON r.span = o.runtime
+FROM open_spans o LEFT JOIN loop_spans a ON a.span = o.annotation LEFT JOIN loop_spans r ON r.span = o.runtime
 LEFT JOIN loop_spans s ON s.span = o.staging LEFT JOIN loop_spans f ON f.span = o.frame
 LEFT JOIN loop_spans c ON c.span = o.call;
 

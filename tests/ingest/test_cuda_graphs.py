@@ -150,3 +150,41 @@ def test_a_real_training_step():
     for name, attributes, runs, kernel in rows:
         word = "sdpa" if "fmha" in attributes else "nvjet" if "cublas" in attributes else name[:4]
         assert runs == 1 and word in kernel, name
+
+
+SCAN = """HloModule jit_f, is_scheduled=true
+
+fused {
+  p = f32[1024]{0} parameter(0)
+  ROOT n = f32[1024]{0} negate(p)
+}
+
+body {
+  h = f32[1024]{0} parameter(0)
+  loop_fusion.1 = f32[1024]{0} fusion(h), kind=kLoop, calls=fused
+  ROOT loop_fusion.2 = f32[1024]{0} fusion(loop_fusion.1), kind=kLoop, calls=fused
+}
+
+test {
+  t = f32[1024]{0} parameter(0)
+  ROOT more = pred[] constant(true)
+}
+
+ENTRY main {
+  x = f32[1024]{0} parameter(0)
+  loop_fusion = f32[1024]{0} fusion(x), kind=kLoop, calls=fused
+  ROOT while.1 = f32[1024]{0} while(loop_fusion), condition=test, body=body
+}
+"""
+
+
+@pytest.mark.parametrize("stated", ["command_buffer_2", "while.1"])
+def test_scanned_layers(tmp_path, stated):
+    run = GpuRun()
+    layers = [(stated, "loop_fusion", 10), (stated, "loop_fusion", 20)] * 5
+    for turn in range(3):
+        run.launch("jit_f", 10 + 200 * turn, [("loop_fusion", "loop_fusion", 7), *layers])
+    run.save(tmp_path)
+    (tmp_path / "jit_f.hlo.txt").write_text(SCAN)
+    ops = {op.name: (op.occurrences, op.measured_time_ns) for op in api.analyze(tmp_path).ops}
+    assert ops == {"loop_fusion": (1, 7e3), "loop_fusion.1": (5, 50e3), "loop_fusion.2": (5, 100e3)}

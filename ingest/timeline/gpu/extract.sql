@@ -20,7 +20,11 @@ SELECT e.plane, e.line, e.line_name, e.platform, e.event_type, e.start_ps, e.sta
 FROM timed e LEFT JOIN stated s USING (event) WHERE e.platform IN ('gpu', 'cpu');
 
 CREATE VIEW named_events AS
-SELECT e.*, coalesce(t.name, '') AS name, p.name AS device, o.origin_ns
+-- A kernel that names only the loop or the branch around it is tied to its op as a graph's is.
+SELECT e.* REPLACE (if(
+    regexp_matches(e.op, '^(while|conditional|cond|call)([._]\d+)*$') AND NOT regexp_matches(t.name, 'D2H|copyBuffer'),
+    'command_buffer:' || e.op, e.op
+) AS op), coalesce(t.name, '') AS name, p.name AS device, o.origin_ns
 FROM described e LEFT JOIN event_types t USING (event_type) JOIN planes p ON p.plane = e.plane
 JOIN (SELECT plane, min(timestamp_ns) AS origin_ns FROM lines GROUP BY plane) o ON o.plane = e.plane;
 
