@@ -186,7 +186,7 @@ class Case:
 
     def is_within_limit(self, candidate: CandidateFinding) -> bool:
         """Whether its cost is a part of `practical-limit`, and so has no line of its own."""
-        has_limit = self.time_source == "measured" and self.theory.attainable_time_ns is not None
+        has_limit = self.time_source != "compiler" and self.theory.attainable_time_ns is not None
         return has_limit and self.rule(candidate).within_limit
 
     def rule(self, candidate: CandidateFinding) -> Rule:

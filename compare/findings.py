@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from ..basics.expressions import parse_expression
 from ..basics.units import format_time, ratio, total
@@ -18,6 +19,7 @@ from .sources.scopes import layer_of, stem_of
 _PLUMBING = re.compile(
     r"->|^(while|body|cond|closed_call|shard_map|checkpoint|rematted_computation)$"
 )
+_CHOICE = "f32-matmuls"
 _MAX_PLACES = 3
 """Past this many places, a rule's smaller ones become one finding."""
 _ONE_PLACE = {"host-memory-wait", "hidden-spills", "repeated-reads", "shared-reads"}
@@ -131,6 +133,8 @@ def to_finding(
 ) -> Finding:
     """The first candidate speaks for all. `share` grades it, where that is not its gain's."""
     first, rule = folded[0], case.rule(folded[0])
+    if rule.scope == "detector" and not case.program.is_xla:
+        first.facts = {name: _from_shapes(fact) for name, fact in first.facts.items()}
     ops = list(dict.fromkeys(op for candidate in folded for op in candidate.ops))
     gain_ns = cost_ns if first.in_ledger else total(candidate.saves_ns for candidate in folded)
     if share is None:
@@ -173,6 +177,13 @@ def to_finding(
     )
 
 
+def _from_shapes(fact: Figure | str | int) -> Figure | str | int:
+    """What XLA's compiler would state is, for PyTorch, worked out by our model."""
+    if isinstance(fact, Figure) and fact.source == "compiler":
+        return replace(fact, source="model")
+    return fact
+
+
 def _evidence(rule: Rule, candidate: CandidateFinding) -> list[Evidence]:
     facts = candidate.facts
     if candidate.evidence is not None:
@@ -202,4 +213,8 @@ def ranked(findings: list[Finding]) -> list[Finding]:
         severity = SEVERITIES.index(finding.severity)
         return -(finding.recoverable_ns or 0), severity, -(finding.cost_ns or 0)
 
-    return sorted(findings, key=key)
+    ordered = sorted(findings, key=key)
+    # A choice that changes the math waits behind the grave faults, whose fixes do not.
+    faults = [at for at, f in enumerate(ordered) if f.severity == "high" and f.rule != _CHOICE]
+    last = max(faults, default=0)
+    return sorted(ordered[: last + 1], key=lambda f: f.rule == _CHOICE) + ordered[last + 1 :]

@@ -42,7 +42,7 @@ class Limits(NamedTuple):
 
     def budget(self, case: Case, ops: Iterable[Op], time_ns: float) -> "Budget":
         """The compiler's estimate owes nothing to a real kernel's rates."""
-        reserved_ns = self.practical_ns if case.time_source == "measured" else 0
+        reserved_ns = self.practical_ns if case.time_source != "compiler" else 0
         return Budget(set(ops), time_ns - (self.ideal_ns or 0), reserved_ns)
 
 

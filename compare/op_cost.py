@@ -104,6 +104,7 @@ def has_compiler_estimate(op: Op) -> bool:
 def estimate_times(program: Program, hardware: Hardware) -> None:
     """Sets each op's `estimated_ns`. Ops run one after another; a transfer overlaps them."""
     elapsed_ns = link_free_ns = 0.0
+    is_stated = any(map(has_compiler_estimate, program.ops))
     began_ns: dict[Op, float] = {}
     for op in program.ops:
         if op.kind in (OpKind.COLLECTIVE, OpKind.HOST_TRANSFER):
@@ -115,20 +116,23 @@ def estimate_times(program: Program, hardware: Hardware) -> None:
                 op.estimated_ns = None if op.link_bytes else 0
         elif op.kind is OpKind.TRANSFER:
             op.estimated_ns = 0
-        elif (own_ns := _own_time_ns(op, hardware)) is not None:
+        elif (own_ns := _own_time_ns(op, hardware, is_stated=is_stated)) is not None:
             hidden_ns = elapsed_ns - began_ns.get(op.started_at or op, elapsed_ns)
             op.estimated_ns = max(0, own_ns - hidden_ns)
         began_ns[op] = elapsed_ns
         elapsed_ns += op.estimated_ns or 0
 
 
-def _own_time_ns(op: Op, hardware: Hardware) -> float | None:
+def _own_time_ns(op: Op, hardware: Hardware, *, is_stated: bool) -> float | None:
+    """`is_stated` where the compiler gives estimates. With none, good kernels' rates serve."""
     load = load_of(op, hardware)
     if op.estimated_cycles and (stated_ns := hardware.cycles_time_ns(op.estimated_cycles)):
         # The estimate leaves out prefetches, and nothing beats the peaks.
         return max(stated_ns, load.hbm_ns, sum(dot_time_ns(dot, hardware) for dot in op.dots))
     if not op.cost_known:
         return max(op.steps_time_ns, load.hbm_ns) if op.steps_time_ns else None
+    if not is_stated and any(load):
+        return attainable_op_ns(op, hardware)
     return max(*load, schedule_time_ns(op, hardware) if op.kernel else 0)
 
 

@@ -30,6 +30,9 @@ def precision_choices(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator
         return
     before_ns = {op: one_pass_ns.get(op, case.op_times_ns.get(op, 0)) for op in wide}
     after_ns = {op: _in_bf16_ns(case, op, hardware) for op in wide}
+    most = case.rules["f32-matmuls"].thresholds["max_convolution_speedup"]
+    for op in (op for op in wide if op.family is Family.CONVOLUTION):
+        after_ns[op] = max(after_ns[op], before_ns[op] / most)
     # Where most matmuls are narrow already, the f32 around them is sums and losses, and is meant.
     if 2 * sum(op.mxu_flops for op in wide) > sum(op.mxu_flops for op in ops):
         for op in (op for op in ops if not op.dots and op.hbm_bytes and _holds_activations(op)):

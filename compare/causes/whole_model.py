@@ -120,7 +120,7 @@ class WholeModel:
             )
             period_ns = self.analysis.measured.period_ns or case.time_ns
             overview.mfu_pct = ratio(mxu_ns or None, period_ns, 100)
-        if ledger and ledger[0].time_ns is not None and case.ops_are_measured:
+        if ledger and ledger[0].time_ns is not None:
             unknown_ns = sum(
                 max(left_ns(op) - case.attainable_ns.get(op, 0), 0) for op in case.unknown_ops()
             )

@@ -1,5 +1,6 @@
 """Ops that the math does not ask for at all: waits, collectives, copies and repeats."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -159,7 +160,10 @@ def _rematerialized(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:
         "memory": modelled(saved_bytes or None, "bytes"),
     }
     site = text("rematerialized.site")
-    yield CandidateFinding("rematerialized", again, facts, removes_ops=True, site=site)
+    found = CandidateFinding("rematerialized", again, facts, removes_ops=True, site=site)
+    if saved_bytes > ((case.hardware and case.hardware.hbm_capacity_bytes) or math.inf):
+        found.fix, found.max_severity = "rematerialized.fix-no-room", "low"
+    yield found
 
 
 def _repeats(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:
