@@ -1,0 +1,134 @@
+"""Causes that are read from a synthetic program's shapes, each beside a healthy twin."""
+
+import pytest
+from samples import HBM_BYTES_PER_NS, array, hlo, ledger_of
+from torch_traces import F32, Trace, described, tensor
+from tpuperf_gap import api
+from xplane_builder import Capture, GpuRun
+
+H100_BYTES_PER_US = 3.35e6
+
+
+def pytorch(tmp_path, *operators, host=None, pause_us=0):
+    """Three steps of (operator, kernel, microseconds, arguments...), after a span on the host."""
+    trace, now = Trace(), 0
+    for step in range(3):
+        start = now
+        if host:
+            trace.span(host, now + 0.1, pause_us, "user_annotation")
+        now += pause_us + 1
+        for name, kernel, time_us, *arguments in operators:
+            trace.span(name, now, 1, **described(*arguments))
+            trace.kernel(kernel, now + 0.5, now + 1, time_us, device=0)
+            now += time_us
+        now += 2
+        trace.span(f"ProfilerStep#{step}", start, now - start, "user_annotation")
+    return api.analyze(trace.save(tmp_path / "trace.json"))
+
+
+def product(m, k, n, time_us):
+    return "aten::mm", "nvjet", time_us, tensor(m, k), tensor(k, n)
+
+
+def rules(analysis):
+    return [finding.rule for finding in analysis.alarms]
+
+
+def test_an_odd_size_is_a_fault_only_where_it_is_slow(tmp_path):
+    slow = pytorch(tmp_path / "a", product(8192, 4096, 4095, 1800))
+    (alarm,) = slow.alarms
+    assert (alarm.cause, "4095 to 4096" in alarm.fix) == ("misaligned-shapes", True)
+    assert alarm.recoverable_ns == pytest.approx(1800e3 - 344e3, rel=0.03)  # the aligned one's time
+    assert rules(pytorch(tmp_path / "b", product(8192, 4096, 4095, 360))) == []
+    odd_rows = pytorch(tmp_path / "c", product(8191, 4096, 4096, 1800))
+    assert "misaligned-size" not in rules(odd_rows)
+
+
+def test_a_chain_costs_all_but_one_read_and_one_write(tmp_path):
+    x, pass_us = tensor(16384, 8192), 2 * 2**28 / H100_BYTES_PER_US / 0.87
+    chain = [(name, "elementwise", pass_us, x) for name in ("aten::exp", "aten::neg", "aten::relu")]
+    (alarm,) = pytorch(tmp_path / "a", *chain).alarms
+    assert (alarm.rule, "torch.compile" in alarm.fix) == ("unfused-chain", True)
+    assert alarm.recoverable_ns == pytest.approx(2e3 * pass_us, rel=0.02)
+    assert {evidence.source for evidence in alarm.evidence} == {"measured", "model"}
+    apart = [chain[0], product(16384, 8192, 8192, 2800), chain[1]]
+    assert rules(pytorch(tmp_path / "b", *apart)) == []
+
+
+def test_attention_is_told_from_a_classifier(tmp_path):
+    q, k, scores = tensor(64, 2048, 128), tensor(64, 128, 2048), tensor(64, 2048, 2048)
+    softmax = "aten::_softmax", "softmax", 400, scores, -1, False
+    ops = [("aten::bmm", "nvjet", 220, q, k), softmax, ("aten::bmm", "nvjet", 220, scores, q)]
+    (alarm,) = pytorch(tmp_path / "a", *ops).alarms
+    assert (alarm.rule, "scaled_dot_product_attention" in alarm.fix) == ("unfused-attention", True)
+    # cuDNN does these 137 GFLOP at about 630 TFLOP/s.
+    assert alarm.recoverable_ns == pytest.approx(840e3 - 220e3, rel=0.05)
+    assert rules(pytorch(tmp_path / "b", *ops[:2])) == []
+
+
+def test_one_f32_matmul_is_offered_less_precision_with_no_alarm(tmp_path):
+    wide = tensor(8192, 4096, dtype=F32), tensor(4096, 8192, dtype=F32)
+    analysis = pytorch(tmp_path, ("aten::mm", "sm90_xmma_gemm_f32f32_tf32f32_f32", 1418, *wide))
+    (offer,) = analysis.findings
+    assert (offer.cause, offer.is_alarm, offer.cost_ns) == ("precision", False, None)
+    assert offer.recoverable_ns == pytest.approx(716e3, rel=0.05)  # as measured on an H100
+    assert "precision" not in ledger_of(analysis)
+
+
+@pytest.mark.parametrize(
+    ("span", "pause_us", "expected"),
+    [
+        ("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 3000, ["input-wait"]),
+        ("write_summaries", 3000, ["host-code"]),
+        ("write_summaries", 200, []),
+    ],
+)
+def test_idle_time_is_named_after_the_hosts_span(tmp_path, span, pause_us, expected):
+    analysis = pytorch(tmp_path, product(8192, 4096, 4096, 344), host=span, pause_us=pause_us)
+    assert rules(analysis) == expected
+    for alarm in analysis.alarms:
+        assert span in alarm.summary
+        assert alarm.recoverable_ns == pytest.approx(pause_us * 1e3, rel=0.01)
+    assert sum(ledger_of(analysis).values()) == pytest.approx(344e3)
+
+
+@pytest.mark.parametrize(("launches", "expected"), [(1, []), (40, ["launch-bound"])])
+def test_one_launch_and_one_wait_is_a_benchmark_loop(tmp_path, launches, expected):
+    run = GpuRun()
+    for step in range(6):
+        run.mark(step, 2000 * step, 2000 * step + 1999)
+        for launch in range(launches):
+            run.launch("jit_f", 2000 * step + 10 + 45 * launch, [("fusion", "fusion", 5)])
+    assert rules(api.analyze(run.save(tmp_path))) == expected
+
+
+def tpu(tmp_path, entry, times_us):
+    (tmp_path / "module.txt").write_text(hlo(entry))
+    capture = Capture()
+    capture.tpu().execution("jit_f", 0, list(times_us.items()))
+    capture.save(tmp_path / "a.xplane.pb")
+    return api.analyze(tmp_path)
+
+
+def test_a_tpus_attention_is_named_with_the_kernel_to_call(tmp_path):
+    q, scores = array(8, 4096, 128), array(8, 4096, 4096)
+    batch = "lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}"
+    entry = (
+        "".join(f"%{name} = {q} parameter({at})\n" for at, name in enumerate("qkv"))
+        + f"%s = {scores} dot(%q, %k), {batch}, rhs_contracting_dims={{2}}\n"
+        f"%p = {scores} exponential(%s)\n"
+        f"ROOT %o = {q} dot(%p, %v), {batch}, rhs_contracting_dims={{1}}"
+    )
+    first = tpu(tmp_path, entry, {"s": 200, "p": 300, "o": 200}).alarms[0]
+    assert (first.rule, first.ops) == ("unfused-attention", ["s", "p", "o"])
+    assert "splash" in first.fix
+
+
+@pytest.mark.parametrize(("times_roofline", "expected"), [(1.3, []), (5, ["slow-op"])])
+def test_a_tpus_op_is_held_to_a_good_kernel(tmp_path, times_roofline, expected):
+    x = array(8192, 8192)
+    entry = f"%x = {x} parameter(0)\nROOT %y = {x} negate(%x)"
+    roofline_us = 2 * 2 * 8192**2 / HBM_BYTES_PER_NS / 1e3
+    analysis = tpu(tmp_path, entry, {"y": times_roofline * roofline_us})
+    assert [f.rule for f in analysis.findings if f.rule == "slow-op"] == expected
+    assert "headroom" not in ledger_of(analysis)
