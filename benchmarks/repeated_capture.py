@@ -15,6 +15,8 @@ from tpuperf_gap.protos.xplane_pb2 import XLine, XSpace
 
 PLANES, LINES = 1, 3
 COPIES_AT_ONCE = 64
+MOVED_STATS = ("device_offset_ps", "correlation_id", "step_num")
+"""Ids move as times do, so that each copy has its own."""
 
 
 def varint(value, width):
@@ -28,9 +30,7 @@ def header(number, size_bytes):
 
 class RepeatedLine:
     def __init__(self, plane, line, width):
-        on_device = {
-            k for k, stat in plane.stat_metadata.items() if stat.name == "device_offset_ps"
-        }
+        on_device = {k for k, stat in plane.stat_metadata.items() if stat.name in MOVED_STATS}
         durations = {
             k for k, stat in plane.stat_metadata.items() if stat.name == "device_duration_ps"
         }
