@@ -9,6 +9,18 @@ NS_PER_S = 1e9
 _PREFIXES = ("", "k", "M", "G", "T", "P")
 
 
+class Quantity(str):
+    """A rounded figure that keeps its value, by which a table is sorted."""
+
+    value: float
+
+
+def quantity(shown: str, value: float) -> str:
+    figure = Quantity(shown)
+    figure.value = value
+    return figure
+
+
 def total(figures: Iterable[float | None]) -> float | None:
     """Of those that are known; None if none is."""
     known = [figure for figure in figures if figure is not None]
@@ -23,13 +35,13 @@ def _scaled(value: float | None, units: tuple[str, ...], *, precise: bool = Fals
     """With one decimal. `precise` adds another below 10, for three significant digits."""
     if value is None:
         return UNKNOWN
-    position = 0
+    position, whole = 0, value
     # 999.96 would round up to "1000.0", so it takes the next unit.
     while round(abs(value), min(position, 1)) >= 1000 and position < len(units) - 1:
         value /= 1000
         position += 1
     digits = 0 if position == 0 else 2 if precise and round(abs(value), 2) < 10 else 1
-    return f"{value:,.{digits}f} {units[position]}"
+    return quantity(f"{value:,.{digits}f} {units[position]}", whole)
 
 
 def _with_prefixes(unit: str) -> tuple[str, ...]:
@@ -51,11 +63,11 @@ def format_flops(flops: float | None) -> str:
 def format_count(count: float | None) -> str:
     if count is None:
         return UNKNOWN
-    return f"{count:,.0f}" if abs(count) >= 100 else f"{count:.3g}"
+    return quantity(f"{count:,.0f}" if abs(count) >= 100 else f"{count:.3g}", count)
 
 
 def format_percent(percent: float | None) -> str:
-    return UNKNOWN if percent is None else f"{round(percent, 2):g} %"
+    return UNKNOWN if percent is None else quantity(f"{round(percent, 2):g} %", percent)
 
 
 def format_quantity(value: float | None, unit: str) -> str:

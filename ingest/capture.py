@@ -31,26 +31,34 @@ def read_profile(
     run: str | None = None,
     keep_events: bool = True,
     accept_empty: bool = False,
+    op_spans: bool = False,
 ) -> Profile:
     """Without `keep_events`, a timeline's events are reduced to ops and then dropped.
 
     With `accept_empty`, a timeline with no device ops is a warning and not an error.
+    With `op_spans`, it keeps when each op ran, in one typical execution at the least.
     """
     if not str(path).strip():
         raise InputError("the profile's path is empty")
     if not is_url(path):
-        return _read(Path(path), None, run, keep_events, accept_empty)
+        return _read(Path(path), None, run, keep_events, accept_empty, op_spans)
     with mirrored(str(path)) as mirror:
-        profile = _read(mirror.path, mirror, run, keep_events, accept_empty)
+        profile = _read(mirror.path, mirror, run, keep_events, accept_empty, op_spans)
     mirror.rename(profile)
     return profile
 
 
 def _read(
-    path: Path, mirror: Mirror | None, run: str | None, keep_events: bool, accept_empty: bool
+    path: Path,
+    mirror: Mirror | None,
+    run: str | None,
+    keep_events: bool,
+    accept_empty: bool,
+    op_spans: bool,
 ) -> Profile:
     capture = discover(path, run)
     reading = Reading(path, capture, keep_events)
+    reading.op_spans = op_spans
     members = [member.path for member in capture.export.members] if capture.export else []
     paths = [item.path for item in capture.files]
     paths += [file for member in members for file in (member, *member.rglob("*"))]

@@ -20,6 +20,7 @@ class Reading:
         self.profile = Profile(path, capture.name, warnings=list(capture.notes))
         self.profile.steps_files = capture.steps_files
         self.capture, self.keep_events = capture, keep_events
+        self.op_spans = False
         self.problems = {item.path: item.problem for item in capture.files if item.problem}
         self.hosts: dict[Path, str] = {}
         self.modules: list[tuple[str, Module]] = []

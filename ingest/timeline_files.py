@@ -43,7 +43,12 @@ def conclude_timelines(reading: Reading, modules: list[Module], collectives: lis
         from .timeline.gpu.reduce import reduce_gpus
 
         with reading.skipping(path), explained(path):
-            reduced = reduce_gpus(reading.gpu_events.pop(host), modules, pairs_of(collectives))
+            reduced = reduce_gpus(
+                reading.gpu_events.pop(host),
+                modules,
+                pairs_of(collectives),
+                op_spans=reading.op_spans,
+            )
             profile.warnings += [each for each in reduced.warnings if each not in profile.warnings]
             for table, rows in reduced.tables.items():
                 if reading.keep_events or table != "raw_step_ops":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..basics.units import UNKNOWN
+from ..basics.units import UNKNOWN, quantity
 from ..results import DeviceDescription
 from ..texts import text
 from .document import Table
@@ -14,7 +14,7 @@ def share(percent: float | None) -> str:
     return (
         UNKNOWN
         if percent is None
-        else f"{percent:.{0 if percent >= 9.95 or not percent else 1}f} %"
+        else quantity(f"{percent:.{0 if percent >= 9.95 or not percent else 1}f} %", percent)
     )
 
 

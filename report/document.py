@@ -22,6 +22,11 @@ class Table:
     rows: list[list[str]]
     numeric: set[int] = field(default_factory=set[int])
     """Columns that are aligned right, and never cut."""
+    title: str = ""
+    depths: list[int] = field(default_factory=list[int])
+    """Of a tree: each row's depth, so that sorting keeps children under their parents."""
+    totals: int = 0
+    """How many of the last rows sum up the others, and so stay last."""
 
 
 @dataclass

@@ -11,6 +11,7 @@ from io import StringIO
 from typing import Any, cast
 
 from ..basics.terminal import printable
+from ..basics.units import quantity
 from ..results.base import Result
 from ..texts import text
 from .document import Block, Paragraph, Table
@@ -76,7 +77,7 @@ def rows_to_csv(table: Rows) -> str:
 def rows_blocks(table: Rows, *, complete: bool) -> Iterator[Block]:
     def cell(value: Any) -> str:
         if isinstance(value, float):
-            return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}"
+            return quantity(f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}", value)
         shown = "NULL" if value is None else _cell(value)
         return (
             shown if complete or len(shown) <= _MAX_CELL_LENGTH else shown[:_MAX_CELL_LENGTH] + "…"

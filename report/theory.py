@@ -1,6 +1,7 @@
 """The report of the model alone."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ..basics.units import (
     format_bytes,
@@ -120,6 +121,8 @@ def _roofline(report: TheoryReport, *, complete: bool) -> Iterator[Block]:
     header = [*labels, "MXU", "VPU", "HBM", text("report.bound")]
     table = folded(Table(header, rows, set(range(1, 8))), None if complete else _STEPS_SHOWN)
     table.rows.append(row(text("report.total"), total))
+    table.totals = 1
+    table.depths = [int(a == b) for a, b in pairwise(groups)] if complete else []
     yield table
     peaks = ", ".join(
         f"{peak.name} {format_quantity(peak.value, peak.unit)} ({peak.origin})"

@@ -60,4 +60,6 @@ def scopes_table(report: TheoryReport, *, complete: bool) -> Table:
     rows = [row(indented(scope.name), scope.theory) for scope in report.scopes]
     table = folded(Table(header, rows, set(range(1, 6))), None if complete else _SCOPES_SHOWN)
     table.rows.append(row(text("report.total"), report.theory))
+    table.totals = 1
+    table.depths = [scope.name.count("/") for scope in report.scopes] if complete else []
     return table

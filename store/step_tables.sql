@@ -31,3 +31,9 @@ CREATE TABLE _stored.op_kernels (
     total_time_ns DOUBLE, -- Over the whole capture
     metrics STRUCT(name VARCHAR, value DOUBLE)[] -- Of one launch: its grid, registers and shared memory, or a copy's bytes
 );
+
+-- When each op ran, on the clock of executions and step_times. Filled only for a picture of a step.
+CREATE TABLE _stored.raw_op_spans (
+    run_id VARCHAR, host VARCHAR, device VARCHAR, program_id VARCHAR, name VARCHAR,
+    start_ns DOUBLE, duration_ns DOUBLE, is_async BOOLEAN
+);

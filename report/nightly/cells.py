@@ -1,7 +1,7 @@
 """The small pieces that the reports of runs share."""
 
 from ...basics.metrics import short_kernel_name
-from ...basics.units import UNKNOWN, format_time
+from ...basics.units import UNKNOWN, format_time, quantity
 from ...results.nightly import OpChange, RunInfo
 from ...texts import text
 from ..cells import file_and_line
@@ -12,13 +12,12 @@ _MAX_NAME = 48
 def signed_time(time_ns: float | None) -> str:
     if time_ns is None:
         return UNKNOWN
-    return (
-        "0" if abs(time_ns) < 0.5 else f"{'+' if time_ns > 0 else '-'}{format_time(abs(time_ns))}"
-    )
+    sign = "+" if time_ns > 0 else "-"
+    return quantity("0" if abs(time_ns) < 0.5 else sign + format_time(abs(time_ns)), time_ns)
 
 
 def signed_percent(percent: float | None) -> str:
-    return UNKNOWN if percent is None else f"{round(percent, 1) + 0:+,.1f} %"
+    return UNKNOWN if percent is None else quantity(f"{round(percent, 1) + 0:+,.1f} %", percent)
 
 
 def percent_between(before: float | None, after: float | None) -> str:

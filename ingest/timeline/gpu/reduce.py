@@ -51,6 +51,11 @@ _COMPILES_FIRST = """
         AND from_ps < (SELECT min(start_ps) FROM step_marks WHERE counted)
         AND EXISTS (FROM step_marks WHERE NOT counted AND end_ps > from_ps)
 """
+_OP_SPANS = """
+    SELECT o.device, o.program_id, o.name, e.start_ps / 1e3 AS start_ns,
+        (e.end_ps - e.start_ps) / 1e3 AS duration_ns, false AS is_async
+    FROM op_intervals e JOIN op_names o USING (op_id)
+"""
 _STORED = ("executions", "ops", "op_kernels", "counters", "idle_spans")
 
 
@@ -61,7 +66,11 @@ class ReducedGpus:
 
 
 def reduce_gpus(
-    events: dict[str, Table], modules: list[Module], collectives: pa.Table
+    events: dict[str, Table],
+    modules: list[Module],
+    collectives: pa.Table,
+    *,
+    op_spans: bool = False,
 ) -> ReducedGpus:
     """`events` are the tables of extract.sql."""
     with needing_room("the profile"), Workers() as workers, scratch_database(workers) as scratch:
@@ -79,6 +88,8 @@ def reduce_gpus(
         scratch.expose({"ties": ties, "hlo_ops": pa.Table.from_pylist(places, _HLO_OPS)})
         scratch.run("gpu/ops", "gpu/kernels", "idle", "gpu/input")
         tables = {name: scratch.table(f"FROM {name}") for name in _STORED}
+        if op_spans:
+            tables["raw_op_spans"] = scratch.table(_OP_SPANS)
         return ReducedGpus(tables | step_tables(scratch), list(_warnings(scratch)))
 
 
