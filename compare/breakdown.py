@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..basics.units import total
 from ..model.roofline import add_theories
 from ..results import Analysis, CompiledCost, Group, MeasuredCost, OpResult, StepResult
 from ..results.exports import ExportAnalysis, KernelResult
 from .case import Case
+from .causes.better_blocks import windowed
 from .causes.vector import static_spills
 from .ideal import group_limits
 from .ledger import Charge, charges_by_op, ledger_lines
@@ -56,10 +57,18 @@ def _op_results(case: Case, *, has_estimates: bool) -> list[OpResult]:
             attainable_time_ns=total(map(case.attainable_ns.get, ops)),
             operator=ops[0].operator,
             scope=ops[0].scope,
+            **_tiling(ops[0]),
         )
         for ops in alike.values()
     ]
     return results if is_xla else sorted(results, key=lambda op: -(op.measured_time_ns or 0))
+
+
+def _tiling(op: Op) -> dict[str, Any]:
+    if not (op.kernel and op.is_users_kernel):
+        return {}
+    blocks = [list(access.window.block.dims) for access in windowed(op) if access.window]
+    return {"grid": op.kernel.grid, "block_shapes": blocks}
 
 
 def _listed(case: Case, ops: Sequence[Op]) -> list[Op]:

@@ -8,6 +8,7 @@ from ..basics.units import format_quantity, total
 from ..model import Hardware, Step, Steps
 from ..model.dataflow import Value, declared_groups, values_of
 from ..results import Confidence, Severity, Source, Theory
+from ..results.analysis import Action
 from ..texts import first_few, has_text, text
 from .matching import Matching
 from .matching.sizes import ByArray
@@ -85,6 +86,8 @@ class CandidateFinding:
     """The facts to list, where that is not all of its figures."""
     remark: str | None = None
     """A catalogue key, for a sentence after the summary."""
+    action: Action = field(default_factory=Action)
+    """What the fix needs as data, besides the facts that tables/actions.toml names."""
 
     @property
     def takes_ops_away(self) -> bool:

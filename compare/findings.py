@@ -7,11 +7,13 @@ from dataclasses import replace
 
 from ..basics.expressions import parse_expression
 from ..basics.units import format_time, ratio, total
+from ..model.costs import Family
 from ..results import Evidence, Finding, Severity
 from ..results.analysis import SEVERITIES
 from ..texts import first_few, text
+from .actions import action_of, finding_id, number_twins
 from .case import CandidateFinding, Case, Facts, Figure
-from .causes.better_blocks import quoted_blocks
+from .causes.better_blocks import blocks_advice
 from .ledger import NO_CAUSE, Charge
 from .rules import Rule
 from .sources.scopes import layer_of, stem_of
@@ -24,6 +26,7 @@ _MAX_PLACES = 3
 """Past this many places, a rule's smaller ones become one finding."""
 _ONE_PLACE = {"host-memory-wait", "hidden-spills", "repeated-reads", "shared-reads"}
 """Rules whose ops share one fix, wherever they are."""
+_NAMES_A_SITE = ("size", "opcode", "axis", "name")
 
 
 def _site(candidate: CandidateFinding) -> str | None:
@@ -44,6 +47,19 @@ def _place(candidate: CandidateFinding, case: Case) -> object:
         return _site(candidate), candidate.fix if candidate.site else None
     op = candidate.ops[0]
     return op.source_line or (stem_of(op.name), *(buffer.array.label for buffer in op.outputs))
+
+
+def _lasting_place(candidate: CandidateFinding, case: Case) -> object:
+    """Without what changes from run to run: times, line numbers, XLA's numbers and the language."""
+    if not candidate.ops or candidate.rule in _ONE_PLACE:
+        return None
+    op = candidate.ops[0]
+    if candidate.site and (case.is_whole_model or "size" in candidate.facts):
+        family = candidate.site if isinstance(candidate.site, Family) else ""
+        return str(family), candidate.fix, *(candidate.facts.get(name) for name in _NAMES_A_SITE)
+    if case.is_whole_model:
+        return _site(candidate)
+    return _site(replace(candidate, site=None)), *(buffer.array.dims for buffer in op.outputs)
 
 
 def findings_of(
@@ -142,8 +158,13 @@ def to_finding(
     caps = [rule.severity, first.max_severity, "high" if share is None else _by_share(case, share)]
     severity = SEVERITIES[max(map(SEVERITIES.index, caps))]
     summary, fix = _wording(case, rule, first)
+    action = action_of(case, first)
     if rule.is_built_in and not rule.fix and severity != "note":
-        fix += quoted_blocks(case, first)
+        sentences, action = blocks_advice(case, first, action)
+        fix += sentences
+    places = [_lasting_place(candidate, case) for candidate in folded]
+    if places[1:] and len({_place(candidate, case) for candidate in folded}) == 1:
+        places = [min(places, key=repr)]
     if more := len(folded) - 1:
         summary += text("finding.more-ops" if more > 1 else "finding.one-more-op", count=more)
     if case.is_within_limit(first):
@@ -154,6 +175,7 @@ def to_finding(
     made = set(first.ops[0].outputs if first.ops else ())
     users = (op for op in case.program.ops if not made.isdisjoint(op.inputs))
     return Finding(
+        id=finding_id(rule.id, places),
         cause=rule.cause,
         rule=rule.id,
         severity=severity,
@@ -174,6 +196,7 @@ def to_finding(
         summary=summary,
         evidence=_evidence(rule, first),
         fix=fix,
+        action=action,
     )
 
 
@@ -213,6 +236,7 @@ def ranked(findings: list[Finding]) -> list[Finding]:
         severity = SEVERITIES.index(finding.severity)
         return -(finding.recoverable_ns or 0), severity, -(finding.cost_ns or 0)
 
+    number_twins(findings)
     ordered = sorted(findings, key=key)
     # A choice that changes the math waits behind the grave faults, whose fixes do not.
     faults = [at for at, f in enumerate(ordered) if f.severity == "high" and f.rule != _CHOICE]

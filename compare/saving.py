@@ -1,5 +1,6 @@
 """Writes an analysis into the store, beside the profile that it is of."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -103,7 +104,7 @@ def save_analysis(
             for line in group.ledger
         ],
         "findings": [
-            {"rank": rank} | finding.model_dump()
+            {"rank": rank} | finding.model_dump() | {"action": json.dumps(finding.action)}
             for rank, finding in enumerate(analysis.findings, start=1)
         ],
     }

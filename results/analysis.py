@@ -1,6 +1,6 @@
 """The result of the main job. Figures are per device and execution; unknown is None."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ Severity = Literal["high", "medium", "low", "note"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 """The gravest first."""
 Confidence = Literal["high", "medium", "low"]
+Action = dict[str, Any]
 
 
 class CompiledCost(Result):
@@ -64,6 +65,8 @@ class Evidence(Result):
 
 
 class Finding(Result):
+    id: str = ""
+    """The same for the same cause at the same place, from run to run."""
     cause: str
     rule: str
     severity: Severity
@@ -81,6 +84,8 @@ class Finding(Result):
     summary: str
     evidence: list[Evidence] = []
     fix: str
+    action: Action = {}
+    """The fix as data: its `kind`, and such values as the blocks, the dtype or the aligned size."""
 
     @property
     def is_alarm(self) -> bool:
@@ -106,6 +111,10 @@ class OpResult(Result):
     operator: str | None = None
     """What was called, where that is not its name: `aten::mm`, or `__cublas$gemm`."""
     scope: str | None = None
+    grid: list[int] | None = None
+    """Of a Pallas kernel."""
+    block_shapes: list[list[int]] | None = None
+    """Of a Pallas kernel: its inputs' blocks, then its results'."""
 
 
 class StepResult(Result):
@@ -199,6 +208,8 @@ class Analysis(Result):
     warnings: list[str] = []
     missing_inputs: list[str] = []
     """What would sharpen the answer, and how to get it."""
+    omitted: dict[str, int] = {}
+    """With --brief: how many entries each list has lost."""
     memory_timeline: list[tuple[int, int]] = Field(default=[], exclude=True)
     """(position in the program, HBM bytes in use), thinned for a chart (compiler)."""
 

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import json
 from collections.abc import Sequence
 from importlib import import_module
 from itertools import pairwise
@@ -60,7 +61,9 @@ def to_frame(kind: type[Result], rows: Sequence[Result]) -> "pl.DataFrame":
         )
 
     schema = {name: dtype_of(field.annotation) for name, field in kind.model_fields.items()}
-    frame = pl.DataFrame([row.model_dump() for row in rows], schema)
+    as_json = [n for n, field in kind.model_fields.items() if get_origin(field.annotation) is dict]
+    dumped = (row.model_dump() for row in rows)
+    frame = pl.DataFrame([row | {n: json.dumps(row[n]) for n in as_json} for row in dumped], schema)
     nested = [name for name, dtype in schema.items() if isinstance(dtype, pl.Struct)]
     renamed = (pl.col(name).name.prefix_fields(f"{name}_") for name in nested)
     return frame.with_columns(renamed).unnest(nested) if nested else frame

@@ -282,7 +282,9 @@ CREATE TABLE _stored.findings (
     summary VARCHAR, -- What was seen, with the arithmetic
     evidence STRUCT(label VARCHAR, value DOUBLE, unit VARCHAR, source VARCHAR)[], -- The figures, and where each came from
     fix VARCHAR, -- What to do
-    site VARCHAR -- In a whole model: the layer, the mesh axis or the device
+    site VARCHAR, -- In a whole model: the layer, the mesh axis or the device
+    id VARCHAR, -- The same for the same cause at the same place, from run to run
+    action VARCHAR -- The fix as data, in JSON
 );
 
 -- The timelines, as they are in the files. Rows refer to each other by number within a source.

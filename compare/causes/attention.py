@@ -99,6 +99,8 @@ def _candidate(case: Case, hardware: Hardware, scores: _Scores) -> CandidateFind
         "after": modelled(after_ns, "ns"),
         "causal": ", is_causal=True" * is_causal,
     }
-    return CandidateFinding(
+    found = CandidateFinding(
         "unfused-attention", ops, facts, [first.label], after_ns=after_ns, site="attention"
     )
+    found.action["is_causal"] = is_causal
+    return found

@@ -9,6 +9,7 @@ from ...model.tiling.from_steps import Nests
 from ...model.tiling.nest import Axis, Nest, Window, Work
 from ...model.tiling.search import best_plan
 from ...model.tiling.summary import tiling_of
+from ...results.analysis import Action
 from ...results.tiling import BlockSpec, Tiling
 from ...texts import text
 from ..case import CandidateFinding, Case, listing
@@ -28,6 +29,8 @@ _OF_THE_STEPS = {
     "idle-mxu",
 }
 """Not the rules on spills, whose cause is a loop that the steps do not show."""
+_NEED_NO_BLOCKS = {"round-trip.fix-barrier", "idle-mxu.fix-more-work"}
+_ABOUT_BLOCKS = {"change-blocks", "reduce-live-values", "reuse-data"}
 _MAX_STEPS_IN_A_KERNEL = 32
 _BLOCKS_SHOWN = 4
 
@@ -37,46 +40,96 @@ def block_label(dims: Sequence[int]) -> str:
 
 
 def blocks_listing(specs: Iterable[BlockSpec]) -> str:
-    labels = (text("quote.block", block=block_label(s.block_shape), tensor=s.tensor) for s in specs)
-    return listing(labels, _BLOCKS_SHOWN)
+    return listing((_label(spec.tensor, spec.block_shape) for spec in specs), _BLOCKS_SHOWN)
 
 
-def quoted_blocks(case: Case, candidate: CandidateFinding) -> str:
-    """A sentence for the fix: the best blocks for its steps as one kernel, if faster."""
-    is_users = bool(candidate.ops) and all(op.is_users_kernel for op in candidate.ops)
-    is_about_blocks = candidate.rule in _OF_THE_STEPS or (
-        candidate.rule in _OF_A_KERNEL and is_users
-    )
-    core = case.hardware and core_of(case.hardware)
-    if not (is_about_blocks and case.steps and case.hardware and core) or case.shards > 1:
-        return ""
-    members = case.steps_of(candidate.ops) if candidate.ops else range(len(case.step_theories))
-    if not 0 < len(members) <= _MAX_STEPS_IN_A_KERNEL or candidate.fix == "round-trip.fix-barrier":
-        return ""
-    nest = Nests(case.steps, case.hardware).tiled(members)
-    if not (nest and nest.is_exact and (plan := best_plan(nest, core)).fits):
-        return ""
-    time_ns = plan.time_ns * case.step(members[0]).repeat
-    if time_ns >= (sum(case.op_times_ns.get(op, 0) for op in candidate.ops) or case.time_ns):
-        return ""
-    tiling = tiling_of(plan)
-    return (
-        text(
+def _label(tensor: str, dims: Sequence[int]) -> str:
+    return text("quote.block", block=block_label(dims), tensor=tensor)
+
+
+def blocks_advice(case: Case, candidate: CandidateFinding, action: Action) -> tuple[str, Action]:
+    """Sentences for the fix, and the action, with a kernel's present blocks and better ones."""
+    op = candidate.ops[0] if candidate.ops else None
+    sentences, present = "", op and op.is_users_kernel and _present(op)
+    if present:
+        action = action | {"present": present}
+    if proposal := _for_the_steps(case, candidate):
+        tiling, time_ns = proposal
+        action = action | {"proposed": proposed(tiling.grid, tiling.block_specs, tiling)}
+        sentences = text(
             "quote.blocks",
             blocks=blocks_listing(tiling.block_specs),
             grid=tuple(tiling.grid),
             time=format_time(time_ns),
             vmem=format_bytes(tiling.vmem_bytes),
         )
-        + text("quote.online") * tiling.online_softmax
+        sentences += text("quote.online") * tiling.online_softmax
+    if present and action["kind"] in _ABOUT_BLOCKS and present["blocks"]:
+        labels = (_label(block["tensor"], block["block_shape"]) for block in present["blocks"])
+        blocks, grid = listing(labels, _BLOCKS_SHOWN), tuple(present["grid"])
+        sentences += text("present.blocks", blocks=blocks, grid=grid)
+    return sentences, action
+
+
+def windowed(op: Op) -> list[Access]:
+    """A kernel's inputs that come in blocks, then its results."""
+    return sorted((a for a in op.accesses if a.window), key=lambda access: access.is_write)
+
+
+def _present(op: Op) -> Action:
+    assert op.kernel
+    blocks = [
+        {
+            "tensor": access.buffer.name,
+            "role": "output" if access.is_write else "input",
+            "block_shape": list(access.window.block.dims),
+        }
+        for access in windowed(op)
+        if access.window
+    ]
+    return {"grid": list(op.kernel.grid), "blocks": blocks}
+
+
+def proposed(grid: Sequence[int], specs: Iterable[BlockSpec], tiling: Tiling) -> Action:
+    blocks = [
+        spec.model_dump(include={"tensor", "role", "block_shape"})
+        | ({"transpose_to": spec.shape} if spec.stated_shape else {})
+        for spec in specs
+    ]
+    return {
+        "grid": list(grid),
+        "blocks": blocks,
+        "vmem_limit_bytes": tiling.vmem_limit_bytes,
+        "online_softmax": tiling.online_softmax,
+    }
+
+
+def _for_the_steps(case: Case, candidate: CandidateFinding) -> tuple[Tiling, float] | None:
+    """The best blocks for its steps as one kernel, and their time, if that is shorter."""
+    is_users = bool(candidate.ops) and all(op.is_users_kernel for op in candidate.ops)
+    is_about_blocks = candidate.rule in _OF_THE_STEPS or (
+        candidate.rule in _OF_A_KERNEL and is_users
     )
+    core = case.hardware and core_of(case.hardware)
+    if not (is_about_blocks and case.steps and case.hardware and core) or case.shards > 1:
+        return None
+    members = case.steps_of(candidate.ops) if candidate.ops else range(len(case.step_theories))
+    if not 0 < len(members) <= _MAX_STEPS_IN_A_KERNEL or candidate.fix in _NEED_NO_BLOCKS:
+        return None
+    nest = Nests(case.steps, case.hardware).tiled(members)
+    if not (nest and nest.is_exact and (plan := best_plan(nest, core)).fits):
+        return None
+    time_ns = plan.time_ns * case.step(members[0]).repeat
+    if time_ns >= (sum(case.op_times_ns.get(op, 0) for op in candidate.ops) or case.time_ns):
+        return None
+    return tiling_of(plan), time_ns
 
 
 def better_blocks(
     op: Op, hardware: Hardware
 ) -> tuple[list[int], dict[Access, BlockSpec], Tiling] | None:
     """The search on a Pallas call's own grid, whose axes it can shorten. It needs no steps."""
-    accesses = sorted((a for a in op.accesses if a.window), key=lambda access: access.is_write)
+    accesses = windowed(op)
     core, nest = core_of(hardware), _nest_of(op, accesses, hardware)
     if not (core and nest and (plan := best_plan(nest, core)).fits):
         return None

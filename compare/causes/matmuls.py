@@ -109,6 +109,7 @@ def part_empty_mxu(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Ca
             for side, whole in zip(tile, wholes[worst], strict=True)
         ]
         avoidable.facts |= {"found": worst.label, "better": product_label(grown)}
+        avoidable.action["matmul_mnk"] = grown
         avoidable.vpu_factor = avoidable.mxu_factor  # fewer partial sums to add up
         avoidable.confidence = "high" if worst in case.matching.step_of_dot else "medium"
         yield avoidable

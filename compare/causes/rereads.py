@@ -13,7 +13,7 @@ from ...model.dataflow import Value
 from ...model.op_types import is_elementwise
 from ..case import CandidateFinding, Case, Facts, compiled, listing, modelled
 from ..sources import Access, Buffer, Op
-from .better_blocks import better_blocks, block_label, blocks_listing
+from .better_blocks import better_blocks, block_label, blocks_listing, proposed
 
 _PASSES_OF_A_REDUCTION = 3
 """XLA reads the input of a softmax for its maximum, for its sum, and to divide."""
@@ -135,6 +135,7 @@ def _block_rereads(hardware: Hardware, op: Op, factors: dict[Access, float]) -> 
     if better := better_blocks(op, hardware):
         grid, specs, tiling = better
         candidate.fix = "block-rereads.fix-blocks"
+        candidate.action["proposed"] = proposed(grid, specs.values(), tiling)
         facts |= {
             "blocks": blocks_listing(specs.values()),
             "better_grid": str(tuple(grid)),

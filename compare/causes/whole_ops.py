@@ -139,8 +139,9 @@ def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding
         fix = "fix-layout" if reordered else "fix"
     rule = "compiler-copy" if _serves_the_compiler(case, op, users) else "extra-copy"
     confidence = "high" if case.steps else "medium"
+    action = {"major_to_minor": [*reversed(after.minor_to_major)]} if fix == "fix-layout" else {}
     return CandidateFinding(
-        rule, [op], facts, [source.label], confidence, f"extra-copy.{fix}", True
+        rule, [op], facts, [source.label], confidence, f"extra-copy.{fix}", True, action=action
     )
 
 

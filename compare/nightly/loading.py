@@ -1,5 +1,6 @@
 """Takes runs out of a store."""
 
+import json
 from collections import Counter as Tally
 from collections import defaultdict
 from functools import cache, partial
@@ -117,7 +118,10 @@ def _load_details(store: Store, run: Row) -> Details:
         ops=_recomputed_ops(store, run) if run["is_from_format_1"] else ops,
         ledger={line["cause"]: line["time_ns"] or 0 for line in rows("ledger", "position")},
         findings=[
-            Finding.model_validate({key: value for key, value in row.items() if value is not None})
+            Finding.model_validate(
+                {key: value for key, value in row.items() if value is not None}
+                | {"action": json.loads(row["action"] or "{}")}
+            )
             for row in rows("findings", "rank")
         ],
         groups=[
