@@ -72,15 +72,17 @@ def analyze(
     """The main job. With `db`, the run is also kept in that DuckDB file.
 
     `profile` may be a URL. `scheduler` is the address of a Dask cluster that reads the files.
+    The folder of a kernel search gives a `results.search.SearchAnalysis`, of its best variant.
     """
     from ..ingest.distant import using_scheduler
     from .main_job import Job
+    from .searching import analyze_search
 
     if variables:
         steps = to_steps(steps, variables)
     job = Job(profile, steps, device, run, module, rule_files, dict(thresholds or {}), scope)
     with using_scheduler(scheduler):
-        return job.analyze(db)
+        return analyze_search(job, db) or job.analyze(db)
 
 
 def devices(device: str | Path | None = None) -> list[DeviceDescription]:

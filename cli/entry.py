@@ -3,7 +3,8 @@
 import errno
 import os
 import sys
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from ..basics.chores import while_waiting
@@ -11,7 +12,7 @@ from ..basics.errors import InputError, suggestion
 from ..basics.files import describe_os_error
 from ..texts import LANGUAGES, in_language, language_of, locale_language
 from .interrupts import exit_with, was_interrupted
-from .output import print_message
+from .output import print_json_error, print_message
 from .progress import showing_progress
 from .startup import load_the_report, prepare_process
 
@@ -32,29 +33,36 @@ def run(arguments: list[str]) -> int:
     is_path = bool(arguments) and not arguments[0].isalpha() and not arguments[0].startswith("-")
     app = load_commands(main_job_only=is_path)
     commands = [command.name or "" for command in app.registered_commands]
+    refuse = partial(_refuse, as_json=_asks_for_json(arguments))
     try:
         language, arguments = _without_language(arguments)
         with in_language(language), showing_progress(), while_waiting(load_the_report):
             app(_spelled_out(arguments, commands), prog_name="tpuperf-gap")
     except SystemExit as end:
-        return int(end.code or 0)
+        status = int(end.code or 0)
+        # Typer has printed a usage error by now, and exits while it handles it.
+        if (usage := getattr(end.__context__, "format_message", None)) and _asks_for_json(
+            arguments
+        ):
+            print_json_error(usage(), status)
+        return status
     except InputError as error:
-        return _refuse(str(error))
+        return refuse(str(error))
     except MemoryError:
-        return _refuse(_NO_MEMORY)
+        return refuse(_NO_MEMORY)
     except OSError as error:
-        return _refuse(_described(error))
+        return refuse(_described(error))
     except RuntimeError as error:
         # Before Python 3.13, this is how Path.resolve reports a link that loops.
         if isinstance(cause := error.__context__, OSError) and cause.errno == errno.ELOOP:
-            return _refuse(_described(cause))
+            return refuse(_described(cause))
         if "start new thread" in str(error):
-            return _refuse("no thread can be started: raise the limit on memory or on processes")
+            return refuse("no thread can be started: raise the limit on memory or on processes")
         raise
     except Exception as error:
         if type(error).__name__ != "OutOfMemoryException":  # DuckDB's, which may not be loaded
             raise
-        return _refuse(_NO_MEMORY)
+        return refuse(_NO_MEMORY)
     return 0
 
 
@@ -62,10 +70,19 @@ def _described(error: OSError) -> str:
     return describe_os_error(Path(error.filename or "a file"), error)
 
 
-def _refuse(message: str) -> int:
+def _refuse(message: str, *, as_json: bool) -> int:
     if not was_interrupted():
         print_message("error", message)
+        if as_json:
+            print_json_error(message, 2)
     return 2
+
+
+def _asks_for_json(arguments: list[str]) -> bool:
+    """Read from the words themselves, since the command line may be what is wrong."""
+    own = [word.lower() for word in takewhile("--".__ne__, arguments)]
+    pairs = {*pairwise(own)} & {("--format", "json"), ("-f", "json")}
+    return bool(pairs or {*own} & {"--format=json", "-fjson", "--brief"})
 
 
 def _without_language(arguments: list[str]) -> tuple[str, list[str]]:

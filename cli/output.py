@@ -1,9 +1,11 @@
 """Where results and messages go: results to stdout or a file, everything else to stderr."""
 
+import json
 import os
 import shutil
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from io import TextIOWrapper
 from pathlib import Path
@@ -49,11 +51,19 @@ def print_message(kind: str, message: str) -> None:
     _write(sys.stderr, f"{kind}: {printable(message)}\n")
 
 
+def print_json_error(message: str, exit_status: int) -> None:
+    """For a program that reads stdout. A result has the keys `status` and `error` too."""
+    content = {"status": "error", "error": message, "exit_status": exit_status}
+    with suppress(InputError):  # stdout itself may be what failed
+        _write(sys.stdout, json.dumps(content) + "\n")
+
+
 @dataclass
 class Output:
     format: str
     path: Path | None
     complete: bool = False
+    brief: bool = False
 
     @classmethod
     def checked(
@@ -107,6 +117,7 @@ class Output:
             result,
             self.format,
             complete=self.complete,
+            brief=self.brief,
             width=min(max(shutil.get_terminal_size().columns, 40), _MAX_WIDTH),
             color=on_terminal
             and not os.environ.get("NO_COLOR")

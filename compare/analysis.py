@@ -105,13 +105,13 @@ def _read_source(
     analysis, evaluation = Analysis(run_id=run_id), row_of("evaluations")
     if evaluation.get("error") is None:
         return analysis, select(store, run_id, steps, module, rules, evaluation, scope)
-    analysis.status, analysis.error = "failed", _exception_in(evaluation["error"])
+    analysis.status, analysis.error = "failed", exception_in(evaluation["error"])
     names = {"variant": evaluation["variant"] or "the variant", "status": evaluation["status"]}
     analysis.warnings.append(text("warning.failed", error=analysis.error, **names))
     return analysis, Selection(None, Measurements(), [])
 
 
-def _exception_in(error: str) -> str:
+def exception_in(error: str) -> str:
     """Of a traceback, the line that says what went wrong."""
     raised = re.findall(r"^[\w.]*(?:Error|Exception|Exit)\b.*", error, re.M)
     return (raised[-1] if raised else error.strip().partition("\n")[0])[:_MAX_ERROR_LENGTH]

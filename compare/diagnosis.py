@@ -10,6 +10,7 @@ from ..store import Row, Store
 from .breakdown import add_kernels, add_tables
 from .case import CandidateFinding, Case
 from .causes import find_candidates
+from .causes.counters import untimed_candidates
 from .causes.host import idle_time, knows_the_hosts_work
 from .causes.memory import hbm_peak, memory_candidates
 from .causes.signals import signals
@@ -55,6 +56,8 @@ class Diagnosis:
             candidates = find_candidates(case)
             if self._model:
                 self._model.give_places(candidates)
+        elif case.found.counters:
+            candidates = list(filter(case.holds, untimed_candidates(case)))
         limits = Limits(ideal_ns, self._attainable_ns(candidates))
         if any(op.launches for op in case.program.ops):
             candidates += self._from_formulas(ideal_ns, candidates)

@@ -5,9 +5,10 @@ from enum import StrEnum
 from typing import Literal, cast
 
 from ..basics.errors import InputError, suggestion
-from ..results import DeviceDescription, RuleDescription
+from ..results import Analysis, DeviceDescription, RuleDescription
 from ..results.base import Result
 from ..texts import text
+from .brief import to_brief
 from .catalogues import device_blocks, rule_blocks
 from .dispatch import blocks_of, load_report, table_of
 from .document import Block, Bullets
@@ -41,10 +42,16 @@ def render(
     complete: bool = False,
     width: int = 80,
     color: bool = False,
+    brief: bool = False,
 ) -> str:
-    """`complete` shows the rows and reasons that text folds away. JSON always holds everything."""
+    """`complete` shows the rows and reasons that text folds away.
+
+    JSON holds everything, unless it is the main job's and `brief`.
+    """
     load_report(result)
     match Format(output_format):
+        case Format.JSON if brief and isinstance(result, Analysis):
+            return to_brief(result)
         case Format.JSON if isinstance(result, Rows):
             return rows_to_json(result)
         case Format.JSON if isinstance(result, list):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ...basics.errors import InputError
 from ..app import app
 from ..options import (
     AllOption,
@@ -45,13 +46,23 @@ def analyze(
     output_format: FormatOption = None,
     output: OutputOption = None,
     complete: AllOption = False,
+    brief: Annotated[
+        bool, Option("--brief", help="JSON in under 8 kB: times, ledger, the first findings.")
+    ] = False,
 ) -> None:
     """Split a profile's time into the ideal and named causes."""
     from ... import api
 
     steps = one_steps_file(steps, steps_option)
     inputs = (profile, steps, device, db, *(rule_files or ()))
-    destination = Output.checked(output_format, output, complete, inputs)
+    destination = Output.checked(
+        output_format or ("json" if brief else None), output, complete, inputs
+    )
+    if brief and (complete or destination.format != "json"):
+        raise InputError(
+            "--brief is short JSON, so it goes with neither --all nor another --format"
+        )
+    destination.brief = brief
     analysis = api.analyze(
         profile,
         steps,

@@ -29,7 +29,7 @@ _OF_THE_STEPS = {
     "idle-mxu",
 }
 """Not the rules on spills, whose cause is a loop that the steps do not show."""
-_NEED_NO_BLOCKS = {"round-trip.fix-barrier", "idle-mxu.fix-more-work"}
+_NEED_NO_BLOCKS = {"round-trip.fix-barrier", "busy-mxu.fix"}
 _ABOUT_BLOCKS = {"change-blocks", "reduce-live-values", "reuse-data"}
 _MAX_STEPS_IN_A_KERNEL = 32
 _BLOCKS_SHOWN = 4

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...model import Hardware
+from ...results import Severity
 from ..case import CandidateFinding, Case, Facts, compiled, listing, measured, modelled
 from ..op_cost import load_of
 from ..sources import Op
@@ -47,7 +48,59 @@ def counter_candidates(case: Case, hardware: Hardware, ops: list[Op]) -> Iterato
     # Where the ops are known, what they ask of the MXU is explained by their own causes.
     mxu_ns = sum(load_of(op, hardware).mxu_ns for op in ops) or case.theory.mxu_time_ns or 0
     ideal_ns = max(case.theory.time_ns or 0, mxu_ns)
-    yield from _mxu(hardware, [], case.found.counters, case.time_ns, mxu_ns, ideal_ns)
+    of_run = list(_mxu(hardware, [], case.found.counters, case.time_ns, mxu_ns, ideal_ns))
+    yield from _where_the_work_is_known(case, of_run)
+
+
+def _where_the_work_is_known(case: Case, found: list[CandidateFinding]) -> list[CandidateFinding]:
+    """An MXU that does much more than we know of says that the steps are not the whole program.
+
+    What the steps allow then says nothing of the time in which it is idle.
+    """
+    rule = case.rules["busy-mxu"]
+    for candidate in found:
+        busy_ratio = candidate.metrics["busy_ratio"] or 0
+        if candidate.rule == "idle-mxu" and busy_ratio > rule.thresholds["min_ratio"]:
+            _leave_unpriced(candidate, "counted.more-work")
+            candidate.fix = "busy-mxu.fix"
+        elif busy_ratio > rule.thresholds["max_priced_ratio"]:
+            _leave_unpriced(candidate, "counted.too-much", "note" if found[1:] else "low")
+    return found
+
+
+def _leave_unpriced(
+    candidate: CandidateFinding, remark: str | None, severity: Severity = "low"
+) -> None:
+    """An alarm is a share of the time, so a finding with no cost is never one."""
+    candidate.in_ledger, candidate.saves_ns = False, None
+    candidate.remark, candidate.max_severity = remark, severity
+
+
+def untimed_candidates(case: Case) -> Iterator[CandidateFinding]:
+    """Counters are of the device, so they give findings where its time is unknown, but no costs."""
+    counters, theory = case.found.counters, case.theory
+    if not (hardware := case.hardware):
+        return
+    for spills in _spills(case, hardware, [], counters, 1):
+        least = case.rules["unpriced-spills"].thresholds["min_spills"]
+        spills.facts = {name: spills.facts[name] for name in ("spills", "fills")}
+        spills.rule, spills.facts["unhidden"] = "unpriced-spills", modelled(spills.saves_ns, "ns")
+        _leave_unpriced(spills, None, "low" if (spills.metrics["spills"] or 0) >= least else "note")
+        yield spills
+    for traffic in _traffic(case, hardware):
+        _leave_unpriced(traffic, "counted.unpriced")
+        yield traffic
+    if "MXU" in counters and theory.mxu_time_ns and theory.time_ns:
+        facts = _mxu_shares(hardware, counters["MXU"], theory.mxu_time_ns / theory.time_ns)
+        idle = CandidateFinding("idle-mxu", [], facts, confidence="low")
+        _leave_unpriced(idle, "counted.unpriced")
+        yield idle
+    if case.time_ns and theory.min_time_ns:
+        facts = {
+            "time_over_ideal": measured(case.time_ns / theory.min_time_ns, "ratio"),
+            "ideal_ns": modelled(theory.min_time_ns, "ns"),
+        }
+        yield CandidateFinding("unpriced-headroom", [], {**facts}, [], "low", in_ledger=False)
 
 
 def _traffic(case: Case, hardware: Hardware) -> Iterator[CandidateFinding]:
@@ -100,6 +153,14 @@ def _spills(
     )
 
 
+def _mxu_shares(hardware: Hardware, utilization_pct: float, theory_share: float) -> Facts:
+    return {
+        "utilization_pct": measured(utilization_pct, "%"),
+        "theory_pct": modelled(100 * theory_share, "%"),
+        "mxu_size": hardware.per_core.mxu_size or 128,
+    }
+
+
 def _mxu(
     hardware: Hardware,
     ops: list[Op],
@@ -114,13 +175,10 @@ def _mxu(
     if ops and not is_plausible(utilization_pct, time_ns, needed_ns):
         return
     busy_ns, theory_pct = utilization_pct / 100 * time_ns, 100 * needed_ns / ideal_ns
-    facts: Facts = {
-        "utilization_pct": measured(utilization_pct, "%"),
-        "theory_pct": modelled(theory_pct, "%"),
+    facts = _mxu_shares(hardware, utilization_pct, needed_ns / ideal_ns) | {
         "busy": measured(busy_ns, "ns"),
         "needed": modelled(needed_ns, "ns"),
         "busy_ratio": measured(busy_ns / needed_ns, "ratio"),
-        "mxu_size": hardware.per_core.mxu_size or 128,
     }
     # At the utilization that the math allows, the same MXU time would fit in a shorter run.
     costs_ns = {"idle-mxu": time_ns - busy_ns * 100 / theory_pct, "busy-mxu": busy_ns - ideal_ns}
