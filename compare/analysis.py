@@ -15,8 +15,9 @@ from .diagnosis import Diagnosis
 from .ideal import theory_of_program
 from .rules import Rules, load_rules
 from .sources import Program
-from .sources.measurements import Measurements
+from .sources.measurements import Measurements, Places
 from .sources.selection import Selection, select
+from .sources.stragglers import find_straggler
 
 _MAX_ERROR_LENGTH = 400
 _PLATFORM = """
@@ -37,8 +38,25 @@ def analyze(
 ) -> Analysis:
     """`tpuperf_gap.api.analyze` does the same from a folder and a file name."""
     rules = rules or load_rules()
-    analysis, chosen = _read_source(store, run_id, steps, module, rules, scope)
-    stored, found = chosen.candidate, chosen.measurements
+    analysis, chosen = read_source(store, run_id, steps, module, rules, scope)
+    case = case_of(store, analysis, chosen, steps, hardware, rules)
+    Diagnosis(store, chosen.candidate, case, analysis).run()
+    analysis.warnings += program_warnings(case, analysis)
+    if analysis.status == "ok":
+        analysis.missing_inputs = list(missing_inputs(case, analysis))
+    return analysis
+
+
+def case_of(
+    store: Store,
+    analysis: Analysis,
+    chosen: Selection,
+    steps: Steps | None,
+    hardware: Hardware | None,
+    rules: Rules,
+) -> Case:
+    """Settles the device and the ideal, and notes them in `analysis`."""
+    run_id, stored, found = analysis.run_id, chosen.candidate, chosen.measurements
     program, fit = (stored.program, stored.fit) if stored else (Program("", []), None)
     program.platform = next((row["platform"] for row in store.rows(_PLATFORM, run_id)), "tpu")
     device = choose_device(store, run_id, hardware, found.place)
@@ -64,7 +82,7 @@ def analyze(
         used = {dtype for op in program.ops for dot in op.dots for dtype in dot.dtypes}
         analysis.hardware = device.hardware.describe(matrix_dtypes(steps) if steps else used)
 
-    case = Case(
+    return Case(
         program=program,
         rules=rules,
         hardware=device.hardware if device.comparable and program.is_optimized else None,
@@ -77,11 +95,31 @@ def analyze(
         found=found,
         device_assumed=device.assumed,
     )
-    Diagnosis(store, stored, case, analysis).run()
-    analysis.warnings += program_warnings(case, analysis)
-    if analysis.status == "ok":
-        analysis.missing_inputs = list(missing_inputs(case, analysis))
-    return analysis
+
+
+def read_source(
+    store: Store,
+    run_id: str,
+    steps: Steps | None,
+    module: str | None,
+    rules: Rules,
+    scope: str | None = None,
+    places: Places = None,
+) -> tuple[Analysis, Selection]:
+    """An empty result of the source's kind, and the program to analyse.
+
+    It is timed on a typical one of `places`, which a straggler is not.
+    """
+    analysis, chosen = _read_source(store, run_id, steps, module, rules, scope, places)
+    found, straggler = chosen.measurements, None
+    if chosen.candidate and found.place and len(found.places) > 1 and scope is None:
+        straggler = find_straggler(store, run_id, chosen.candidate.row["program_id"], rules)
+    if straggler:
+        waiting = [p for p in found.places if p != (straggler.host, straggler.device or p[1])]
+        if waiting and found.place not in waiting:
+            analysis, chosen = _read_source(store, run_id, steps, module, rules, scope, waiting)
+        chosen.measurements.straggler = straggler
+    return analysis, chosen
 
 
 def _read_source(
@@ -91,9 +129,8 @@ def _read_source(
     module: str | None,
     rules: Rules,
     scope: str | None,
+    places: Places,
 ) -> tuple[Analysis, Selection]:
-    """An empty result of the source's kind, and the program to analyse."""
-
     def row_of(table: str) -> Row:
         return next(iter(store.rows(f"FROM _stored.{table} WHERE run_id = ?", run_id)), {})
 
@@ -101,10 +138,10 @@ def _read_source(
         from .sources.exports import select_export
 
         result = ExportAnalysis(run_id=run_id, platform=export["platform"], tool=export["tool"])
-        return result, select_export(store, export, steps, module, rules, scope)
+        return result, select_export(store, export, steps, module, rules, scope, places)
     analysis, evaluation = Analysis(run_id=run_id), row_of("evaluations")
     if evaluation.get("error") is None:
-        return analysis, select(store, run_id, steps, module, rules, evaluation, scope)
+        return analysis, select(store, run_id, steps, module, rules, evaluation, scope, places)
     analysis.status, analysis.error = "failed", exception_in(evaluation["error"])
     names = {"variant": evaluation["variant"] or "the variant", "status": evaluation["status"]}
     analysis.warnings.append(text("warning.failed", error=analysis.error, **names))

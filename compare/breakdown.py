@@ -14,6 +14,7 @@ from .causes.vector import static_spills
 from .ideal import group_limits
 from .ledger import Charge, charges_by_op, ledger_lines
 from .sources import Op, OpKind
+from .utilization import exposed_communication_ns
 
 if TYPE_CHECKING:
     from .causes.metering import MeteredRun
@@ -91,8 +92,7 @@ def add_tables(case: Case, analysis: Analysis, charges: Sequence[Charge]) -> Non
         unknown_ns = sum(case.op_times_ns[op] for op in case.unknown_ops())
         analysis.unknown_work_share = unknown_ns / case.time_ns
     if case.ops_are_measured:
-        waits = (op for op in case.op_times_ns if op.kind is OpKind.COLLECTIVE)
-        analysis.measured.exposed_communication_ns = total(op.measured_ns for op in waits)
+        analysis.measured.exposed_communication_ns = exposed_communication_ns(case)
         analysis.measured.idle_ns = case.found.idle_ns
     analysis.ops = _op_results(case, has_estimates=has_estimates)
     if case.steps and case.program.ops:

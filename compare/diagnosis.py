@@ -14,6 +14,7 @@ from .causes.counters import untimed_candidates
 from .causes.host import idle_time, knows_the_hosts_work
 from .causes.memory import hbm_peak, memory_candidates
 from .causes.signals import signals
+from .causes.straggler import straggler_wait
 from .caveats import matching_warnings
 from .findings import findings_of, ranked
 from .ideal import group_limits, ideal_or_refuse, match_or_refuse, refuse_if_barely_covered
@@ -61,7 +62,7 @@ class Diagnosis:
         limits = Limits(ideal_ns, self._attainable_ns(candidates))
         if any(op.launches for op in case.program.ops):
             candidates += self._from_formulas(ideal_ns, candidates)
-        candidates += idle_time(case)
+        candidates += [*straggler_wait(case, candidates), *idle_time(case)]
         charges = price(case, candidates, self._budgets(limits))
         findings, charges = findings_of(case, candidates, charges)
         if case.time_ns:

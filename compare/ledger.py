@@ -68,10 +68,12 @@ def _charged(
 ) -> "_Pricer":
     """What the fixes that were read from the program gain, if its ops take `times_ns`."""
     pricer = _Pricer(case, times_ns, stretch)
+    for candidate in (c for c in candidates if c.after_ns is not None and c.goes_first):
+        pricer.price_replacement(candidate)
     for candidate in (c for c in candidates if c.removes_ops):
         for op in candidate.ops:
             pricer.charge(candidate, op, pricer.left_ns.get(op, 0))
-    for candidate in (c for c in candidates if c.after_ns is not None):
+    for candidate in (c for c in candidates if c.after_ns is not None and not c.goes_first):
         pricer.price_replacement(candidate)
     changes = [c for c in candidates if not (c.takes_ops_away or c.from_counter)]
     if case.hardware:

@@ -86,6 +86,11 @@ class Straggler(Result):
     extra_compute_ns: float
     executions: int
 
+    @property
+    def who(self) -> str:
+        device = f"device:{self.device}" if (self.device or "").isdigit() else self.device
+        return " ".join(filter(None, (self.host, device)))
+
 
 class CommReport(ProfileReport):
     REPORT = "whole_profile.comm"

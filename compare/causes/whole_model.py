@@ -1,23 +1,23 @@
-"""What the main job adds for a program of many layers: axes, slow ops and stragglers."""
+"""What the main job adds for a program of many layers: axes, an overview and opaque kernels."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...basics.units import format_time, ratio
+from ...basics.units import ratio
 from ...results import Analysis
 from ...results.analysis import Overview
 from ...store import Row, Store
 from ...texts import text
 from ..case import CandidateFinding, Case, Facts, measured, modelled
 from ..ledger import Charge, charges_by_op
-from ..op_cost import attainable_op_ns, dot_time_ns
+from ..op_cost import attainable_op_ns
 from ..questions.axes import Axes, stored_mesh
 from ..questions.comm import device_count
 from ..questions.run_selection import grouped
-from ..questions.stragglers import find_straggler
 from ..sources import Op, OpKind
 from ..sources.scopes import phase_of, stem_of
 from ..sources.selection import StoredProgram
+from ..utilization import mfu_pct
 from .memory import capacity_bytes
 
 
@@ -98,10 +98,7 @@ class WholeModel:
     def signals(self, charges: Sequence[Charge], peak: Row) -> Iterator[CandidateFinding]:
         """Findings outside the ledger. It fills in the overview too."""
         self.analysis.overview = self._overview(charges, peak)
-        found = self._hotspots()
-        if self.case.ops_are_measured and self.analysis.scope is None:
-            found += self._straggler()
-        return filter(self.case.holds, found)
+        return filter(self.case.holds, self._hotspots())
 
     def _overview(self, charges: Sequence[Charge], peak: Row) -> Overview:
         case, hardware, ledger = self.case, self.case.hardware, self.analysis.ledger
@@ -113,13 +110,7 @@ class WholeModel:
         overview = Overview(
             peak_hbm_bytes=peak.get("peak_bytes"), hbm_capacity_bytes=capacity_bytes(hardware)
         )
-        if hardware and case.time_ns:
-            needed = (op for op in case.program.ops if op.phase != "recompute")
-            mxu_ns = sum(
-                op.least_share * dot_time_ns(d, hardware) for op in needed for d in op.dots
-            )
-            period_ns = self.analysis.measured.period_ns or case.time_ns
-            overview.mfu_pct = ratio(mxu_ns or None, period_ns, 100)
+        overview.mfu_pct = mfu_pct(case)
         if ledger and ledger[0].time_ns is not None:
             unknown_ns = sum(
                 max(left_ns(op) - case.attainable_ns.get(op, 0), 0) for op in case.unknown_ops()
@@ -157,22 +148,3 @@ class WholeModel:
                 )
             )
         return found
-
-    def _straggler(self) -> list[CandidateFinding]:
-        program_id = self.stored.row["program_id"]
-        if not (found := find_straggler(self.store, self.run_id, program_id, self.case.rules)):
-            return []
-        who = " ".join(filter(None, (found.host, found.device)))
-        facts: Facts = {
-            "lead_ns": measured(found.lead_ns, "ns"),
-            "share_pct": measured(round(found.share_pct, 1), "%"),
-        }
-        extra = format_time(found.extra_compute_ns)
-        facts["sentence"] = text(f"straggler.{found.reason}", who=who, extra=extra, **facts)
-        fix = None if found.reason == "compute" else "straggler.fix-late"
-        confidence = "high" if found.executions > 2 else "medium"
-        return [
-            CandidateFinding(
-                "straggler", [], facts, [], confidence, fix, saves_ns=found.lead_ns, site=who
-            )
-        ]

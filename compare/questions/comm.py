@@ -9,12 +9,12 @@ from ...results.comm import Collective, CollectiveGroup, CommReport, Overlap
 from ...store import Row
 from ...texts import first_few, text
 from ..sources.selection import StoredProgram
+from ..sources.stragglers import find_straggler
 from .axes import Axes, FoundAxis, stored_mesh
 from .compute import sparsecore_ops
 from .mesh_spec import MeshSpec
 from .run_selection import RunSelection, grouped
 from .steps import Steps
-from .stragglers import find_straggler
 
 _TIMES = """
     SELECT program_id, op, sum(occurrences)::DOUBLE AS occurrences,

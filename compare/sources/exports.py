@@ -9,7 +9,7 @@ from ...model import Steps
 from ...store import Row, Store
 from ...texts import text
 from ..rules import Rules
-from .measurements import Measurements, from_timeline
+from .measurements import Measurements, Places, from_timeline
 from .program import Launch, Op, OpKind, Program
 from .pytorch import operator_ops
 from .selection import Selection, StoredProgram
@@ -36,7 +36,7 @@ class ExportedProgram(StoredProgram):
     def measurements(self) -> Measurements:
         """`counters` has the device's own figures."""
         key = self.run_id, self.row["program_id"]
-        found = from_timeline(self.store, *key)
+        found = from_timeline(self.store, *key, self.places)
         if not found.place:
             (first,) = self.store.rows(_FIRST_DEVICE, *key)
             found.place = first["host"], first["device"]
@@ -95,10 +95,11 @@ def select_export(
     module: str | None,
     rules: Rules,
     scope: str | None,
+    places: Places = None,
 ) -> Selection:
     program_id = export["program_id"] if module is None else _named(store, export["run_id"], module)
     row = {"name": program_id, "program_id": program_id, "module_id": None, "devices": None}
-    chosen = ExportedProgram(store, export["run_id"], row, steps)
+    chosen = ExportedProgram(store, export["run_id"], row, steps, places=places)
     chosen.label, found, program = program_id, chosen.measurements, chosen.whole_program
     if scope and len(ops := _within(program.ops, scope)) < len(program.ops):
         chosen.whole_program = replace(program, ops=ops, buffers=[])

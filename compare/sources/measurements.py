@@ -1,14 +1,22 @@
 """What was measured of one program: from its timeline, or from eval_result.json."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from statistics import median
+from typing import TYPE_CHECKING
 
 from ...basics.units import format_time
 from ...results import MeasuredCost
 from ...store import Row, Store
 from ...texts import first_few, text
 from .program import Op
+
+if TYPE_CHECKING:
+    from ...results.comm import Straggler
+
+Places = Collection[tuple[str, str]] | None
+"""The hosts and devices to choose from; None for all."""
 
 _NOTABLE_SPREAD = 1.1
 _NOISY_SPREAD = 1.5
@@ -94,12 +102,21 @@ class Measurements:
     """The profile marks no executions."""
     place: tuple[str, str] | None = None
     """The host and the device."""
+    places: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
+    """Those that it was chosen from."""
+    straggler: "Straggler | None" = None
     warnings: list[str] = field(default_factory=list[str])
 
 
-def from_timeline(store: Store, run_id: str, program_id: str) -> Measurements:
+def _among(devices: list[Row], places: Places) -> list[Row]:
+    return [row for row in devices if places is None or (row["host"], row["device"]) in places]
+
+
+def from_timeline(
+    store: Store, run_id: str, program_id: str, places: Places = None
+) -> Measurements:
     """One execution, on the device with the median time. Those that run together differ little."""
-    devices = store.rows(_MEDIANS, run_id, program_id)
+    devices = _among(store.rows(_MEDIANS, run_id, program_id), places)
     if not devices:
         return Measurements()
     shown = devices[len(devices) // 2]
@@ -130,9 +147,9 @@ def from_timeline(store: Store, run_id: str, program_id: str) -> Measurements:
     return found
 
 
-def from_steps(store: Store, run_id: str, program_id: str) -> Measurements:
+def from_steps(store: Store, run_id: str, program_id: str, places: Places = None) -> Measurements:
     """A GPU's typical step, of those that this program leads, with all the programs in it."""
-    devices = store.rows(_STEP_MEDIANS, run_id, program_id)
+    devices = _among(store.rows(_STEP_MEDIANS, run_id, program_id), places)
     if not devices:
         return Measurements()
     shown = devices[len(devices) // 2]
@@ -176,6 +193,7 @@ def _of_device(devices: list[Row], shown: Row) -> Measurements:
     )
     place = shown["host"], shown["device"]
     found = Measurements(cost, idle_ns=shown["idle_ns"], inferred=shown["inferred"], place=place)
+    found.places = [(row["host"], row["device"]) for row in devices]
     fastest, slowest = devices[0]["time_ns"], devices[-1]["time_ns"]
     if slowest > _NOTABLE_SPREAD * fastest:
         times = {"fastest": format_time(fastest), "slowest": format_time(slowest)}

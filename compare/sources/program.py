@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from ...basics.metrics import short_kernel_name
-from ...basics.shapes import HBM, Array
+from ...basics.shapes import HBM, Array, Shape
 from ...model import Hardware
 from ...model.costs import Attention, Dot, Family, Traffic, Work
 from ...model.roofline import Load
@@ -177,6 +177,11 @@ class Op:
     """forward, backward, recompute or other."""
     launches: list[Launch] = field(default_factory=list[Launch])
     """The kernels that it runs on a GPU or another vendor's chip, the costliest first."""
+    operand_arrays: Sequence[Array] = ()
+    """As an HLO instruction states them, which may be other views of its buffers."""
+    result_shape: Shape = ()
+    fusion_kind: str = ""
+    """kLoop, kInput, kOutput or kCustom."""
     known_load: tuple[Hardware, Load] | None = field(default=None, repr=False)
     """Kept by `load_of`, which every cause asks."""
     _hbm_bytes: float | None = field(default=None, repr=False)

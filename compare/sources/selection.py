@@ -10,7 +10,15 @@ from ...texts import text
 from ..case import listing
 from ..matching.fit import Fit, fit_of
 from ..rules import Rules
-from .measurements import Measurements, combined, from_evaluation, from_steps, from_timeline, of_ops
+from .measurements import (
+    Measurements,
+    Places,
+    combined,
+    from_evaluation,
+    from_steps,
+    from_timeline,
+    of_ops,
+)
 from .program import Program
 from .scopes import ScopePattern
 from .scoping import Scoped, restrict
@@ -46,6 +54,7 @@ class StoredProgram:
     row: Row
     steps: Steps | None
     scope: ScopePattern | None = None
+    places: Places = None
     label: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -57,7 +66,7 @@ class StoredProgram:
     def measurements(self) -> Measurements:
         if self.row["time_ns"] is None:
             return Measurements()
-        return from_timeline(self.store, self.run_id, self.row["program_id"])
+        return from_timeline(self.store, self.run_id, self.row["program_id"], self.places)
 
     @cached_property
     def scoped(self) -> Scoped | None:
@@ -85,7 +94,7 @@ class StoredStep(StoredProgram):
 
     @cached_property
     def measurements(self) -> Measurements:
-        return from_steps(self.store, self.run_id, self.row["program_id"])
+        return from_steps(self.store, self.run_id, self.row["program_id"], self.places)
 
     @cached_property
     def members(self) -> list[StoredProgram]:
@@ -125,9 +134,10 @@ def select(
     rules: Rules,
     evaluation: Row,
     scope: str | None = None,
+    places: Places = None,
 ) -> Selection:
     """The program, and what was measured of it. `evaluation` is empty with no eval_result.json."""
-    candidate, notes = _choose_program(store, run_id, steps, module, rules, scope)
+    candidate, notes = _choose_program(store, run_id, steps, module, rules, scope, places)
     found = candidate.measurements if candidate else Measurements()
     if candidate and candidate.scoped:
         return Selection(candidate, of_ops(found, candidate.program.ops), notes)
@@ -175,6 +185,7 @@ def _choose_program(
     module: str | None,
     rules: Rules,
     scope: str | None,
+    places: Places,
 ) -> tuple[StoredProgram | None, list[str]]:
     """The one that `module` names, else the one that the steps match, else the costliest.
 
@@ -186,6 +197,10 @@ def _choose_program(
         candidates = [c for c in everything if c.row["time_ns"] is not None] or everything
     else:
         candidates = named_programs(everything, module)
+    for candidate in filter(None, (step, *candidates)):
+        candidate.places = places
+    if places is not None:  # devices may run different programs
+        candidates = [c for c in candidates if c.measurements.place] or candidates
     if step:
         alone = step.row["program_id"] if len(step.members) == 1 else None
         candidates = [step, *(c for c in candidates if c.row["program_id"] != alone)]

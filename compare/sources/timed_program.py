@@ -3,10 +3,14 @@
 from dataclasses import replace
 
 from ...basics.shapes import Array
+from ...model.costs import Family
 from ...store import Row, Store
 from .measurements import Measurements
 from .program import Buffer, Launch, Op, OpKind, Program
-from .xla.walk import CONTAINERS, load_program
+from .scopes import phase_of
+from .xla.classify import classify_unseen_fusion, collective_of
+from .xla.kernels import add_stated_work
+from .xla.walk import ASYNC_ENDINGS, CONTAINERS, load_program
 
 _DIRECTIONS = {"host recv": "from-host", "host send": "to-host"}
 
@@ -55,10 +59,22 @@ def step_program(store: Store, run_id: str, modules: list[Row], found: Measureme
 
 
 def _unseen_op(row: Row) -> Op:
-    is_container = row["category"] in CONTAINERS or row["name"].startswith(CONTAINERS)
+    """With no HLO, all that is known is its name and what the timeline states."""
+    category = row["category"] or ""
+    is_container = category in CONTAINERS or row["name"].startswith(CONTAINERS)
     op = Op(row["name"], source_line=row["source_line"], cost_known=is_container)
     op.scope, op.scopes = row["scope"], {row["scope"]} - {None}
-    op.runs = row.get("runs", op.runs)
+    op.runs, op.phase = row.get("runs", row["occurrences_per_execution"] or 1), phase_of(op.scope)
+    if kind := collective_of(category) or collective_of(op.name):
+        op.kind, op.family, op.collective = OpKind.COLLECTIVE, Family.COLLECTIVE, kind
+        op.opcode = kind
+    elif row["flops"] is not None and not is_container and not category.endswith(ASYNC_ENDINGS):
+        classify_unseen_fusion(op, row)
+        op.kind = OpKind.KERNEL if category == "custom-call" else op.kind
+        add_stated_work(op, row["flops"], None)
+        if hbm_bytes := row["bytes_accessed"] if row["hbm_bytes"] is None else row["hbm_bytes"]:
+            moved = Array("u8", (hbm_bytes,))
+            op.add_access(Buffer(op.name, moved, hash(op.name)), moved, op.runs)
     return op
 
 

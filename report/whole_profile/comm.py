@@ -78,7 +78,7 @@ def _headline(report: CommReport) -> str:
 def _straggler_sentence(straggler: Straggler) -> str:
     return text(
         f"straggler.{straggler.reason}",
-        who=" ".join(filter(None, (straggler.host, straggler.device))),
+        who=straggler.who,
         lead_ns=format_time(straggler.lead_ns),
         share_pct=share(straggler.share_pct),
         extra=format_time(straggler.extra_compute_ns),

@@ -22,6 +22,7 @@ from .kernels import (
 
 _PASS_THROUGH = {"bitcast", "opt-barrier", "add-dependency", "domain"}
 CONTAINERS = ("while", "call", "conditional")
+ASYNC_ENDINGS = ("-start", "-update", "-done")
 _FREE_CUSTOM_CALLS = {"AllocateBuffer", "PrepareAsyncCallStart", "PrepareAsyncCallDone"}
 _PASS_THROUGH_CALLS = {"ConcatBitcast", "AssumeGatherIndicesInBound", "Pin", "Unpin", "Noop"}
 _NO_WORK = _FREE_CUSTOM_CALLS | _PASS_THROUGH_CALLS
@@ -162,7 +163,9 @@ class _Walker:
             return self._container(node, nodes, operands, runs)
         op = self._new_op(node, runs)
         places = _leaves(tuple(operands))
-        if opcode.endswith(("-start", "-update", "-done")):
+        op.operand_arrays, op.result_shape = [place.array for place in places], node.shape
+        op.fusion_kind = node.attributes.get("kind", "")
+        if opcode.endswith(ASYNC_ENDINGS):
             return self._asynchronous(op, node, nodes, places)
         return self._synchronous(op, node, nodes, places)
 
