@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -48,6 +49,7 @@ class Capturing:
         kernel: str | None,
         metrics: list[str],
         parent: Path,
+        clock_control: str | None = None,
     ) -> None:
         profiler, now = profiler_for(platform, tool), datetime.now(UTC)
         if "%" in str(parent.absolute()):
@@ -56,14 +58,11 @@ class Capturing:
             )
         stem = f"{profiler.name}-{now:%Y%m%d-%H%M%S}"
         folders = (parent.absolute() / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
-        self._arguments = (
-            profiler,
-            command,
-            next(f for f in folders if not f.exists()),
-            kernel,
-            metrics,
+        folder = next(f for f in folders if not f.exists())
+        self._plan_skipping = partial(
+            plan_capture, profiler, command, folder, kernel, metrics, clock_control=clock_control
         )
-        self.plan = plan_capture(*self._arguments, profiler.launch_skip)
+        self.plan = self._plan_skipping(profiler.launch_skip)
         self.result = CaptureResult(
             kernel=kernel,
             platform=profiler.platform,
@@ -104,7 +103,7 @@ class Capturing:
         output = collect(self.plan)
         if profiler.launch_skip and "No kernels were profiled" in output:
             self.result.warnings.append(text("profiler.no-launches", count=profiler.launch_skip))
-            self.plan = plan_capture(*self._arguments, 0)
+            self.plan = self._plan_skipping(0)
             self.result.commands = self.plan.commands
             output = collect(self.plan)
         try:

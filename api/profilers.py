@@ -26,11 +26,12 @@ def capture(
     db: str | Path | None = None,
     rule_files: Iterable[str | Path] = (),
     thresholds: Mapping[str, float] | None = None,
+    clock_control: str | None = None,
 ) -> "CaptureResult":
     """Runs a program under the vendor's profiler, exports the report and analyses it.
 
     `input_size` replaces `{input_size}` in `args`, or else is the last argument. Each capture
-    gets a new folder in `output_dir`.
+    gets a new folder in `output_dir`. The GPU's clocks are left alone unless `clock_control` says.
     """
     from .capturing import Capturing, command_of
     from .main_job import Job
@@ -38,7 +39,9 @@ def capture(
     command = command_of(str(executable), args, input_size, must_exist=not dry_run)
     listed = [metrics] if isinstance(metrics, str) else metrics
     names = [name.strip() for entry in listed for name in entry.split(",") if name.strip()]
-    capturing = Capturing(platform, tool, command, kernel_name, names, Path(output_dir))
+    capturing = Capturing(
+        platform, tool, command, kernel_name, names, Path(output_dir), clock_control
+    )
     if dry_run:
         return capturing.result
     job = Job(

@@ -68,6 +68,8 @@ class Rule(BaseModel):
     """It wastes a unit, so it costs time even where that unit is saturated."""
     harmless_when: str = "0"
     """Where this holds, the finding is a note."""
+    only_where_limiting: bool = False
+    """What would be such a note is no finding at all."""
     fixes: dict[str, str] = {}
     """Text `fix-KEY` is given for the first condition that holds, else `fix`."""
     evidence: tuple[str, ...] = ()
@@ -89,7 +91,7 @@ class Rule(BaseModel):
     def identity(self) -> dict[str, Any]:
         """What a stored run's id is a hash of. A key that is added to rules must not change it."""
         if self.id in _of_platforms():
-            return self.model_dump(exclude={"within_limit"})
+            return self.model_dump(exclude={"within_limit", "only_where_limiting"})
         return self.model_dump(include=_USERS_KEYS)
 
     def describe(self) -> RuleDescription:

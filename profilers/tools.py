@@ -27,6 +27,8 @@ class Profiler(BaseModel):
     report: str = ""
     environment: dict[str, str] = {}
     launch_skip: int = 0
+    clock_controls: list[str] = []
+    """The first is the default."""
     collect: list[list[str]] = []
     """Each command as groups of words. A group with a `{name}` that has no value is left out."""
     metrics: dict[str, str] = {}
@@ -115,8 +117,13 @@ def plan_capture(
     kernel: str | None,
     metrics: Sequence[str],
     skip: int,
+    clock_control: str | None = None,
 ) -> Plan:
+    if clock_control and clock_control not in profiler.clock_controls:
+        choices = " or ".join(profiler.clock_controls) or "no such option"
+        raise InputError(f"--clock-control {clock_control}: {profiler.name} takes {choices}")
     values = {
+        "clocks": clock_control or next(iter(profiler.clock_controls), None),
         "command": command,
         "folder": str(folder),
         "kernel": kernel,

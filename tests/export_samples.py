@@ -33,6 +33,11 @@ NCU_METRICS = {
     "conflicts": ("derived__memory_l1_wavefronts_shared_excessive", "", 0),
     "wavefronts": ("l1tex__data_pipe_lsu_wavefronts_mem_shared.sum", "", 1000),
     "fp64": (f"sm__pipe_fp64_cycles_active{_ACTIVE}", "%", 0),
+    "xu": (f"sm__inst_executed_pipe_xu{_ELAPSED}", "%", 0),
+    "fp32": (f"sm__pipe_fma_cycles_active{_ELAPSED}", "%", 10),
+    "ipc": ("sm__inst_executed.avg.per_cycle_active", "inst/cycle", 0.4),
+    "l1_hits": ("l1tex__t_sector_hit_rate.pct", "%", 0),
+    "atomics": ("lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed", "%", 0),
     "path": (f"sm__ops_path_tensor_src_fp16_dst_fp32_sparsity_off{_ACTIVE}", "%", None),
     "chip": ("device__attribute_display_name", "", "NVIDIA H100 80GB HBM3"),
 }

@@ -1,9 +1,13 @@
-"""What the vendor's own kernels reach, by size: the times that a model of this GPU must predict. Usage: python ceilings.py OUT.csv"""
+"""What the vendor's own kernels reach, by size: the times that a model of this GPU must predict.
+
+Usage: python ceilings.py OUT.csv
+"""
 
 import csv
 import itertools
 import statistics
 import sys
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +17,7 @@ BF16, COLD_BYTES = torch.bfloat16, 256 << 20
 
 
 def kernel_ns(function, *shapes, dtype=BF16):
-    """Median time of one call within a CUDA graph, over inputs that rotate so that the L2 cache is cold."""
+    """Median time of a call in a CUDA graph. The inputs rotate, so the L2 cache is cold."""
     size = sum(torch.Size(shape).numel() for shape in shapes) * dtype.itemsize
     sets = [
         [torch.randn(shape, device="cuda").to(dtype) for shape in shapes]
@@ -63,12 +67,14 @@ def rows():
         ):
             with sdpa_kernel(backend):
                 time_ns = kernel_ns(
-                    lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=causal),
+                    lambda *qkv, causal=causal: F.scaled_dot_product_attention(
+                        *qkv, is_causal=causal
+                    ),
                     *[(b, 16, s, d)] * 3,
                 )
             yield name, "bf16", f"b={b} h=16 s={s} d={d} causal={int(causal)}", time_ns
 
 
 if __name__ == "__main__":
-    with open(sys.argv[1], "w", newline="", buffering=1) as file:
+    with Path(sys.argv[1]).open("w", newline="", buffering=1) as file:
         csv.writer(file).writerows(itertools.chain([("op", "dtype", "shape", "time_ns")], rows()))

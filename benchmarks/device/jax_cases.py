@@ -1,4 +1,7 @@
-"""JAX programs with one planted cause each, and their fixes. Usage: python jax_cases.py OUT [NAME ...]"""
+"""JAX programs with one planted cause each, and their fixes.
+
+Usage: python jax_cases.py OUT [NAME ...]
+"""
 
 import gc
 import itertools
@@ -108,7 +111,7 @@ def small_matmuls(batched, count=256, n=256):
     extras = {"steps": steps, "matmul_flops": 2 * count * n**3}
     if batched:
         return calling(jnp.matmul, xs, ws), extras
-    one, pairs = jax.jit(jnp.matmul), list(zip(list(xs), list(ws)))
+    one, pairs = jax.jit(jnp.matmul), list(zip(list(xs), list(ws), strict=True))
     return lambda: jax.block_until_ready([one(x, w) for x, w in pairs]), extras
 
 

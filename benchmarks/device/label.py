@@ -1,4 +1,7 @@
-"""Add what the captures measured to each truth.json, read with JAX's and Python's own parsers. Usage: python label.py CASES [WORD IN A WHOLE MODEL'S NAME ...]"""
+"""Add what the captures measured to each truth.json, read with JAX's and Python's own parsers.
+
+Usage: python label.py CASES [WORD IN A WHOLE MODEL'S NAME ...]
+"""
 
 import gzip
 import json
@@ -25,9 +28,13 @@ def union_ns(spans):
 
 
 def read(path):
-    """The device's (start, end, is a copy to or from the host), and the steps' (start, end), in ns."""
+    """The device's (start, end, is a host copy), and the steps' (start, end), in ns."""
     if path.suffix == ".gz":
-        events = [e for e in json.load(gzip.open(path))["traceEvents"] if e.get("ph") == "X"]
+        events = [
+            e
+            for e in json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
+            if e.get("ph") == "X"
+        ]
         spans = [(e["ts"] * 1e3, (e["ts"] + e["dur"]) * 1e3, e["cat"], e["name"]) for e in events]
         return (
             [
@@ -74,7 +81,7 @@ def times(case, truth):
 
 
 def flops_range(name, truth):
-    """From causal attention counted at half, to dense attention with a backward pass of 2.5 forward ones."""
+    """From causal attention counted at half, to dense with a backward pass of 2.5 forward ones."""
     if any(word in name for word in ("remat", "checkpointed", "no_shapes", "graph")):
         return None
     if "matmul_flops" in truth:
@@ -86,6 +93,7 @@ def flops_range(name, truth):
             weights + truth["dense_attention_flops"] // 2,
             weights + truth["dense_attention_flops"] * 7 // 6,
         ]
+    return None
 
 
 paths = sorted(Path(sys.argv[1]).glob("*/truth.json"))

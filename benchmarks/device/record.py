@@ -1,4 +1,4 @@
-"""Time a program on a GPU, profile it, and write one case folder: profile/, truth.json and perhaps steps.json."""
+"""Time and profile a program on a GPU, and write profile/, truth.json and perhaps steps.json."""
 
 import gzip
 import json
@@ -71,7 +71,7 @@ def trace_torch(call, folder, shapes=True):
 
 
 class Cases:
-    """A case is a function that returns (call, extras). Its name is its folder's, and its docstring says what is planted."""
+    """A case is a function that returns (call, extras). Its name is its folder's."""
 
     def __init__(self, trace, tidy):
         self.trace, self.tidy, self.all = trace, tidy, {}

@@ -1,4 +1,7 @@
-"""PyTorch programs with one planted cause each, and their fixes. Usage: python torch_cases.py OUT [NAME ...]"""
+"""PyTorch programs with one planted cause each, and their fixes.
+
+Usage: python torch_cases.py OUT [NAME ...]
+"""
 
 import gc
 from functools import partial
@@ -33,7 +36,7 @@ def waiting(function):
 
 
 def counted_flops(function):
-    """PyTorch's own count. It takes causal attention as dense, and its backward pass as 2.5 forward ones."""
+    """PyTorch's own count: causal attention is dense, and its backward pass 2.5 forward ones."""
     with FlopCounterMode(display=False) as counter:
         function()
     return counter.get_total_flops()
@@ -154,7 +157,10 @@ class Gpt(nn.Module):
 
 
 def gpt(rung, recompute=False, shapes=True):
-    """One training step. Each rung keeps the fixes below it: 1 TF32, 2 bf16, 3 fused attention, 4 an aligned vocabulary, 5 torch.compile."""
+    """One training step. Each rung keeps the fixes below it.
+
+    1 TF32, 2 bf16, 3 fused attention, 4 an aligned vocabulary, 5 torch.compile.
+    """
     torch.set_float32_matmul_precision("high" if rung >= 1 else "highest")
     model = Gpt(50304 if rung >= 4 else 50257, flash=rung >= 3, recompute=recompute).cuda()
     optimizer, tokens = (

@@ -46,6 +46,10 @@ def capture(
     output_dir: Annotated[
         Path, Option("--output-dir", help="Each capture gets a new folder here.")
     ] = Path("tpuperf-captures"),
+    clock_control: Annotated[
+        str | None,
+        Option("--clock-control", help="Have ncu lock the clocks: base or boost. Default: none."),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the commands, and run none.")] = False,
     steps: Annotated[
         Path | None, Option("--steps", help="steps.json: the math of the program.")
@@ -79,6 +83,7 @@ def capture(
         metrics=metrics or (),
         output_dir=output_dir,
         dry_run=dry_run,
+        clock_control=clock_control,
         steps=steps,
         device=device,
         db=db,

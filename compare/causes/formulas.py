@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 from ...basics.expressions import parse_expression
 from ...basics.metrics import short_kernel_name
+from ...texts import has_text
 from ..case import CandidateFinding, Facts
 from ..rules import Rule
 from ..sources import Op
@@ -39,8 +40,10 @@ def candidate_of(
     return found
 
 
-def _call_harmless(found: CandidateFinding) -> None:
-    found.max_severity, found.remark = "note", "export.harmless"
+def _call_harmless(found: CandidateFinding, remark: str = "export.harmless") -> None:
+    own = f"{found.rule}.harmless"
+    found.max_severity, found.remark = "note", own if has_text(own) else remark
+    found.saves_ns = None
 
 
 def kernel_candidates(
@@ -62,7 +65,8 @@ def kernel_candidates(
         )
         found = [_of_kernel(run, r, kernel) for r in applying if r.holds(kernel.metrics.values)]
         _share_spare_time(run, kernel, found)
-        yield from found
+        silent = {rule.id for rule in rules if rule.only_where_limiting}
+        yield from (c for c in found if c.max_severity != "note" or c.rule not in silent)
     name = f"{__package__}.platforms.{run.platform}"
     for found in import_module(name).detect(run) if find_spec(name) else ():
         _grade_by_claim(run, found)
@@ -100,18 +104,27 @@ def _grade_by_claim(run: MeteredRun, found: CandidateFinding) -> None:
 def _share_spare_time(
     run: MeteredRun, kernel: MeteredKernel, candidates: list[CandidateFinding]
 ) -> None:
-    """Counters cannot tell causes apart, so those of one kernel share by the size of their claims.
+    """Causes share the kernel's time above its ideal, by the size of their claims.
 
-    Together they take no more than the kernel's time above its ideal. Those that only keep its
-    units waiting take no more than its time below its roof.
+    Those that only keep its units waiting take no more than its time below its roof. Symptoms come
+    last, in the table's order. One that the others mostly account for is a consequence of them.
     """
     priced = [found for found in candidates if found.saves_ns and found.in_ledger]
-    waiting = [found for found in priced if not run.rules[found.rule].beyond_roof]
+    causes = [found for found in priced if not run.rules[found.rule].symptom]
+    waiting = [found for found in causes if not run.rules[found.rule].beyond_roof]
     below_roof_ns = (kernel.time_ns or 0) * max(1 - (kernel.get("roof_pct") or 0) / 100, 0)
-    for claims, limit_ns in (waiting, below_roof_ns), (priced, kernel.spare_ns or 0):
+    for claims, limit_ns in (waiting, below_roof_ns), (causes, kernel.spare_ns or 0):
         claimed_ns = sum(found.saves_ns or 0 for found in claims)
         for found in claims if claimed_ns > limit_ns else ():
             found.saves_ns = (found.saves_ns or 0) * limit_ns / claimed_ns
+    taken_ns = sum(found.saves_ns or 0 for found in causes)
+    for found in (found for found in priced if found not in causes):
+        # Its claim is on the time that the others' fixes gain too.
+        claim_ns = min(found.saves_ns or 0, below_roof_ns, kernel.spare_ns or 0)
+        found.saves_ns = claim_ns - taken_ns
+        if found.saves_ns < claim_ns / 2:
+            _call_harmless(found, "export.follows")
+        taken_ns += found.saves_ns or 0
 
 
 def device_candidates(

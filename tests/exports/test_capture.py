@@ -67,8 +67,8 @@ def test_nsight_compute(install, cli, tmp_path):
     result = json.loads(out)
     assert (status, "hello" in err) == (0, True)
     assert (
-        " ".join(calls()[0][1:9])
-        == "--set full --kernel-name work --launch-skip 5 --launch-count 10"
+        " ".join(calls()[0][1:11])
+        == "--set full --clock-control none --kernel-name work --launch-skip 5 --launch-count 10"
     )
     assert calls()[0][-4:] == [str(tmp_path / "bin/app"), "a b;$(c)", "-x", "64"]
     assert result["memory_metrics"] == {

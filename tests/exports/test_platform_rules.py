@@ -22,6 +22,7 @@ from samples import matmul_steps, step, tensor
 from tpuperf_gap import api
 from tpuperf_gap.basics.expressions import parse_expression
 from tpuperf_gap.compare import analyze, load_rules
+from tpuperf_gap.compare.causes.metering import evaluate
 from tpuperf_gap.compare.platform_tables import every_metric, every_rule
 from tpuperf_gap.ingest import read_profile
 from tpuperf_gap.model import parse_steps
@@ -65,7 +66,7 @@ CASES = {
         nsys(("work", 0, 100), ("ncclDevKernel_AllReduce", 20, 50)),
     ),
     "far-from-ideal": (nsys(("gemm", 0, 1000)), nsys(("gemm", 0, 170)), matmul_steps()),
-    "bandwidth-saturated": (ncu(dram=85), ncu(dram=79)),
+    "bandwidth-saturated": (ncu(dram=85, dram_mb=2850), ncu(dram=79, dram_mb=2650), SCALE),
     "poor-cache-locality": (ncu(**SLOW, hits=30), ncu(**SLOW, hits=51)),
     "idle-units": (vtune("EU", active=65), vtune("EU", active=71)),
     "instruction-mix": (ncu(**SLOW), ncu(sm=61)),
@@ -73,11 +74,14 @@ CASES = {
     "under-bandwidth": (ncu(sm=10, dram=50), ncu(sm=10, dram=72)),
     "gpu-idle": (nsys(("a", 0, 40), ("b", 60, 40)), nsys(("a", 0, 45), ("b", 55, 45))),
     "host-transfers": (nsys((COPY, 0, 50), ("a", 50, 100)), nsys((COPY, 60, 50), ("a", 50, 100))),
-    "local-memory": (vtune(spill=256), vtune()),
+    "local-memory": (ncu(sm=20, memory=60, dram=10, local=3000), ncu(sm=20, memory=60)),
     "busy-with-other-work": (ncu(sm=97), ncu(sm=97, time_us=180), matmul_steps()),
     "divergence": (ncu(lanes=12), ncu(lanes=30)),
     "bank-conflicts": (ncu(conflicts=900), ncu(conflicts=50)),
     "uncoalesced": (ncu(sm=20, dram=50, sectors=4000), ncu(sm=20, dram=50, sectors=1100)),
+    "reloaded-operands": (ncu(l1=95, l1_hits=87, dram=5, wavefronts=0), ncu(l1=95, dram=5)),
+    "promoted-to-double": (ncu(fp64=12, xu=90, dram=5), ncu(xu=90, dram=5)),
+    "contended-atomics": (ncu(sm=2, dram=17, atomics=95), ncu(sm=5, dram=86, atomics=5)),
     "double-precision": (ncu(fp64=75), ncu(fp64=5)),
     # 32 × 2048 × 2048 moves 8.65 MB, which takes 30 µs at 288 GB/s.
     "dram-bound-op": (tt_metal(m=32, memory="DRAM", us=40), tt_metal(m=32, memory="DRAM", us=60)),
@@ -141,6 +145,48 @@ CASES = {
 }
 
 
+# What each rule's fix gains on its case above, in µs. A kernel takes 1,000 µs unless it is said.
+GAINS_US = {
+    "unfused-kernels": 2 * 2 * 8192**2 / 3350e3,  # one more write and read, at 3,350 GB/s
+    "exposed-collectives": 50,
+    "low-occupancy": 1000 * (1 - 40 / 75),
+    "idle-units": 50_000 * (1 - 65 / 80),
+    "instruction-mix": 1000 * (1 - 40 / 60),
+    "under-bandwidth": 1000 * (1 - 50 / 70),
+    "poor-cache-locality": 250 * (1 - 50 / 70),  # misses fall from 70 % to 50 %
+    "gpu-idle": 20,
+    "host-transfers": 50,
+    "busy-with-other-work": 1000 - 138.9 / 0.6,
+    "divergence": 750 * (1 - 12 / 32),
+    "bank-conflicts": 1000 * 0.9 * 60 / 85,
+    "uncoalesced": 1000 * (1 - 50 / 85),  # until memory is the roof
+    "local-memory": 1000 * (3000 / 4000) * 60 / 85,
+    "reloaded-operands": 1000 * (1 - 13 / 85),  # the loads that missed remain
+    "promoted-to-double": 1000 * (1 - (10 + 12 / 2) / 85),
+    "double-precision": 1000 * (1 - (10 + 75 / 2) / 85),
+    "contended-atomics": 1000 * (1 - 17 / 85),
+    "under-both-roofs": 500 - 130.5 / 0.65,  # at the peak it takes half of 261 µs
+    "few-cores": (261 - 20) * (1 - 4 / 64),
+    "op-to-op-gaps": 300 - 2 * 6,
+    "layout-ops": 261,
+    "host-stalls": 64 / 400 * 1e6 - 80_000,
+    "epoch-binary-wait": 2 * 9000,
+    "feed-limited": 1000 * (1 - 55 / 85),
+    "transform-dominated": 900 - 450,
+    "starving-cube": 800 - 200,
+    "no-overlap": 350 + 200 + 420 - 420,
+    "long-tail": 190 - (100 + 101 + 99 + 190) / 4,
+    "scalar-bound": 900 - 300,
+    "short-tasks": 3 / 2,
+    "one-tiling": 1000 * (1 - 45 / 87),
+    "format-conversions": 1000,
+    "npu-idle": 900,
+    "dispatch-bubbles": 900,
+    "shared-gpu": 499,
+    "small-kernels": 12 / 2,
+}
+_PRICED_ELSEWHERE = {"bandwidth-saturated", "few-threads"}
+
 shared_store = cache(Store)  # making one takes longer than an analysis
 
 
@@ -167,8 +213,45 @@ def test_a_rule(tmp_path, rule):
     faulty, twin, *steps = CASES[rule]
     found = finding(analyzed(tmp_path / "faulty", faulty, *steps), rule)
     assert found.fix and found.evidence and "–" not in found.summary + found.fix
+    if rule in GAINS_US:
+        assert found.recoverable_ns == pytest.approx(1000 * GAINS_US[rule], rel=2e-3)
     assert (found.severity == "note") == (every_rule()[rule].severity == "note")
     assert rule not in [found.rule for found in analyzed(tmp_path / "twin", twin, *steps).findings]
+
+
+def test_every_cost_formula_is_checked():
+    priced = {rule.id for rule in every_rule().values() if rule.cost}
+    assert priced == GAINS_US.keys() | _PRICED_ELSEWHERE
+
+
+def test_few_threads_are_priced_in_a_timed_encoder():
+    rule = every_rule()["few-threads"]
+    assert evaluate(rule.cost, {"occupancy_pct": 20, **rule.thresholds}) == pytest.approx(0.6)
+
+
+def test_a_small_grid_is_one_cause_and_not_three(tmp_path):
+    export = ncu(sm=1, dram=17, occupancy=12, active=24, waves=0.03)
+    (alarm,) = analyzed(tmp_path, export).alarms
+    assert alarm.rule == "low-occupancy"
+    assert alarm.recoverable_ns == pytest.approx(1e6 * (1 - 17 / 85))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"sm": 65, "dram": 20},
+        {"sm": 5, "dram": 5, "name": "ncclDevKernel_AllReduce_Sum_f32_RING_LL"},
+        {"sm": 5, "dram": 5, "name": "void vllm::cross_device_reduce_1stage<half, 2>(RankData*)"},
+        {"sm": 5, "dram": 5, "name": "multimem_all_reduce_kernel<c10::BFloat16, 16>"},
+    ],
+)
+def test_low_occupancy_that_limits_nothing_is_no_finding(tmp_path, changes):
+    findings = analyzed(tmp_path, ncu(occupancy=10, **changes)).findings
+    assert "low-occupancy" not in [found.rule for found in findings]
+
+
+def test_a_spill_size_is_a_finding_with_no_price(tmp_path):
+    assert finding(analyzed(tmp_path, vtune(spill=256)), "local-memory").recoverable_ns is None
 
 
 def test_no_rule_has_the_id_of_a_tpus():
@@ -192,7 +275,7 @@ def test_a_healthy_kernel_gets_no_alarm(tmp_path, healthy):
 @pytest.mark.parametrize(
     ("export", "cause", "severity"),
     [
-        (ncu(dram=85), "memory_bandwidth_saturated", "high"),
+        (ncu(dram=85), "memory_bandwidth_saturated", "note"),
         (ncu(**SLOW, hits=49), "poor_cache_locality", "medium"),
         (vtune(active=69), "low_eu_utilization", "high"),
         (ncu(sm=59), "suboptimal_instruction_mix", "medium"),

@@ -29,6 +29,13 @@ _SPELLINGS = {
     "tensor_pct": f"sm__pipe_tensor_cycles_active{_ELAPSED}|sm__pipe_tensor_cycles_active{_ACTIVE}"
     f"|sm__pipe_tensor_op_hmma_cycles_active{_ACTIVE}",
     "fp64_pct": f"sm__pipe_fp64_cycles_active{_ELAPSED}|sm__pipe_fp64_cycles_active{_ACTIVE}",
+    "fp32_pct": f"sm__pipe_fma_cycles_active{_ELAPSED}|sm__pipe_fma_cycles_active{_ACTIVE}",
+    "conversion_pct": f"sm__inst_executed_pipe_xu{_ELAPSED}|sm__inst_executed_pipe_xu{_ACTIVE}",
+    "fp32_lanes": "sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained",
+    "fp64_lanes": "sm__sass_thread_inst_executed_op_dfma_pred_on.sum.peak_sustained",
+    "atomic_pct": "lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed"
+    f"|lts__d_atomic_input_cycles_active{_ELAPSED}",
+    "shared_atomic_wavefronts": "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_atom.sum",
     "dram_bytes": "dram__bytes.sum",
     "dram_bytes_per_s": "dram__bytes.sum.per_second|Memory Throughput",
     "ipc": "sm__inst_executed.avg.per_cycle_active|Executed Ipc Active",
