@@ -59,7 +59,8 @@ def action_of(case: Case, candidate: CandidateFinding) -> Action:
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
             by_system = cast(dict[str | None, Any], value)
-            return by_system.get(case.program.framework) or by_system.get(case.program.platform)
+            program = case.program
+            return by_system.get(program.framework, by_system.get(program.platform)) or None
         if isinstance(value, str) and value.startswith("$"):
             fact = candidate.facts.get(value[1:])
             return fact.value if isinstance(fact, Figure) else fact or None

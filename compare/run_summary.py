@@ -8,7 +8,7 @@ from statistics import median
 
 from ..basics.metrics import short_kernel_name
 from ..model import Steps
-from ..results import Analysis
+from ..results import Analysis, OpResult
 from ..store import Row, Store
 
 _MAX_SAMPLES = 1000
@@ -116,7 +116,7 @@ class RunSummary:
             costs.append(
                 op.model_dump(include={"name", "kind", "source_line", "steps", "occurrences"})
                 | {
-                    "family": _family(op.name, op.kind, instruction, timed),
+                    "family": _family(op, instruction, timed),
                     "structure": self._structure(instruction, timed),
                     "shape": (instruction and _LAYOUT.sub("", instruction["shape"])[:200]) or None,
                     "position": instruction.get("position") if self._has_order else None,
@@ -154,9 +154,12 @@ def _thinned(samples_ns: list[float]) -> list[float] | None:
     return samples_ns[:: -(-len(samples_ns) // _MAX_SAMPLES)] if samples_ns else None
 
 
-def _family(name: str, kind: str, instruction: Row, timed: Row) -> str:
-    """A kernel goes by its name, without the numbers and template arguments of its variants."""
+def _family(op: OpResult, instruction: Row, timed: Row) -> str:
+    """The operator that the user called, else a kernel's name without what marks its variants."""
     opcode = instruction.get("opcode")
+    name, kind = (opcode is None and op.operator) or op.name, op.kind
+    if opcode is None and name.startswith("aten::"):
+        return "matmul" if name.endswith("mm") else name  # these share their kernels
     if opcode in (None, "custom-call"):
         return re.sub(r"<.*|([._]\d+)+$", "", short_kernel_name(name)) or name
     return timed.get("category") or (f"{kind} fusion" if opcode == "fusion" else opcode)

@@ -9,13 +9,21 @@ from ..results import Analysis
 
 MAX_BYTES = 8000
 _TEXT_LENGTHS = (600, 240, 80, 24)
-_NAMES_KEPT = 4
+_NAMES_KEPT, _NAME_LENGTH = 3, 72
 _NAME_LISTS = {"steps", "ops", "tensors", "tried"}
 """Within an entry, such as a finding."""
 _LISTS = (
-    *("findings", "warnings", "variants", "next_steps", "findings", "next_steps", "warnings"),
-    *("findings", "variants", "variants", "next_steps", "missing_inputs", "warnings", "warnings"),
-    *("findings", "findings", "ops", "kernels", "missing_inputs", "unmatched_steps", "warnings"),
+    *("findings", "warnings", "variants", "next_steps", "findings", "next_steps", "findings"),
+    *("warnings", "variants", "variants", "next_steps", "findings", "warnings", "warnings"),
+    *(
+        "findings",
+        "missing_inputs",
+        "ops",
+        "kernels",
+        "missing_inputs",
+        "unmatched_steps",
+        "warnings",
+    ),
     *("findings", "findings", "findings", "steps", "groups", "unmatched_ops"),
 )
 """Each mention gives a list one more entry, if there is room."""
@@ -56,6 +64,7 @@ def _cut(value: Any, length: int, path: str, omitted: Counter[str]) -> Any:
     if isinstance(value, list):
         entries = cast(list[Any], value)
         kept = entries[:_NAMES_KEPT] if owner and key in _NAME_LISTS else entries
+        length = min(length, _NAME_LENGTH) if key in _NAME_LISTS else length
         omitted[path] += len(entries) - len(kept)
         return [_cut(entry, length, path, omitted) for entry in kept]
     return shortened(value, length) if isinstance(value, str) else value

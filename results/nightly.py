@@ -174,13 +174,13 @@ class FixedFinding(Result):
 
     cause: str
     finding: Finding
-    """Its costliest in the first run."""
+    """In the first run: the one that makes up the cause's fall, else its costliest."""
     promised_ns: float
-    """What the first run's findings of that cause said that a fix would gain."""
+    """What that finding promised; where no one finding fell, what all of the cause's did."""
     remaining_ns: float
     """The same in the second run."""
     gained_ns: float
-    """How much faster the run got. Causes that were fixed together share that in proportion."""
+    """How much faster the run got. Causes that fell together share that in proportion."""
 
 
 class Diff(Result):
@@ -245,6 +245,8 @@ class Shift(Result):
     cause: str | None = None
     op: OpChange | None = None
     basis: Basis = "time"
+    family: FamilyChange | None = None
+    """The kind of op that came or went with it, if any."""
 
 
 class Series(Result):

@@ -64,7 +64,7 @@ def blocks_advice(case: Case, candidate: CandidateFinding, action: Action) -> tu
             vmem=format_bytes(tiling.vmem_bytes),
         )
         sentences += text("quote.online") * tiling.online_softmax
-    if present and action["kind"] in _ABOUT_BLOCKS and present["blocks"]:
+    if present and action["kind"] in _ABOUT_BLOCKS:
         labels = (_label(block["tensor"], block["block_shape"]) for block in present["blocks"])
         blocks, grid = listing(labels, _BLOCKS_SHOWN), tuple(present["grid"])
         sentences += text("present.blocks", blocks=blocks, grid=grid)
@@ -77,6 +77,7 @@ def windowed(op: Op) -> list[Access]:
 
 
 def _present(op: Op) -> Action:
+    """Empty for a kernel that makes its own copies."""
     assert op.kernel
     blocks = [
         {
@@ -87,7 +88,7 @@ def _present(op: Op) -> Action:
         for access in windowed(op)
         if access.window
     ]
-    return {"grid": list(op.kernel.grid), "blocks": blocks}
+    return {"grid": list(op.kernel.grid), "blocks": blocks} if blocks else {}
 
 
 def proposed(grid: Sequence[int], specs: Iterable[BlockSpec], tiling: Tiling) -> Action:

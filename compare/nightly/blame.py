@@ -26,6 +26,7 @@ _CAUSE_OF_KIND = {
     "host-transfer": "exposed-dma",
 }
 _LEAST_MORE_WORK = 0.05
+_SAME_FALL = 0.25
 
 
 def main_cause(changes: Sequence[CauseChange]) -> str | None:
@@ -124,15 +125,37 @@ def fixed_findings(diff: Diff, before: Run, after: Run) -> list[FixedFinding]:
     fixed = [c for c, ns in gone_ns.items() if ns > 0 and (2 * ns >= old[c] or c == diff.cause)]
     if diff.basis == "time":
         fixed = [cause for cause in fixed if cause != _HOST_BOUND]
-    gain_per_ns = -(diff.change_ns or 0) / (sum(gone_ns[cause] for cause in fixed) or 1)
-    found = [
-        FixedFinding(
-            cause=cause,
-            finding=alarms[cause][0],
-            promised_ns=old[cause],
-            remaining_ns=new.get(cause, 0),
-            gained_ns=gone_ns[cause] * gain_per_ns,
+    # Other causes that fell notably had their part in the gain too.
+    gain_ns = -(diff.change_ns or 0)
+    others = (cause for cause in old if cause not in (*fixed, *_NO_CAUSE, *_UNSPECIFIC))
+    fallen_ns = [ns for c in others if (ns := old[c] - new.get(c, 0)) >= LEAST_SHARE * gain_ns]
+    gain_per_ns = gain_ns / (sum(fallen_ns) + sum(gone_ns[cause] for cause in fixed) or 1)
+    found: list[FixedFinding] = []
+    for cause in fixed:
+        of_cause = alarms[cause][0], old[cause], new.get(cause, 0)
+        finding, promised_ns, left_ns = _by_id(cause, gone_ns[cause], before, after) or of_cause
+        found.append(
+            FixedFinding(
+                cause=cause,
+                finding=finding,
+                promised_ns=promised_ns,
+                remaining_ns=left_ns,
+                gained_ns=gone_ns[cause] * gain_per_ns,
+            )
         )
-        for cause in fixed
-    ]
     return sorted(found, key=lambda each: -each.promised_ns)
+
+
+def _by_id(
+    cause: str, gone_ns: float, before: Run, after: Run
+) -> tuple[Finding, float, float] | None:
+    """The one finding whose fall is about that of its cause, with its price before and after."""
+
+    def price_ns(finding: Finding) -> float:
+        return finding.cost_ns or finding.recoverable_ns or 0
+
+    left_ns = {finding.id: price_ns(finding) for finding in after.details.findings}
+    own = (finding for finding in before.details.findings if finding.cause == cause and finding.id)
+    prices = [(finding, price_ns(finding), left_ns.get(finding.id, 0)) for finding in own]
+    most = max(prices, key=lambda price: price[1] - price[2], default=None)
+    return most if most and abs(most[1] - most[2] - gone_ns) <= _SAME_FALL * gone_ns else None

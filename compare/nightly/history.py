@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
+from ...basics.units import ratio
 from ...results.nightly import Series, Shift
+from .blame import LEAST_SHARE
 from .diff import diff_runs
 from .levels import LASTING, Level, Move
 from .likeness import differences, usable
@@ -74,7 +76,12 @@ def _shift(runs: Sequence[Run], move: Move, before: Run, policy: Policy) -> Shif
         confirmed=len(runs) - move.start >= LASTING or not began.is_measured,
         cause=diff.cause,
         op=op if op_share >= _LEAST_OP_SHARE else None,
+        family=next((f for f in diff.families[:1] if _is_part(f.change_ns, diff.change_ns)), None),
     )
+
+
+def _is_part(part_ns: float | None, whole_ns: float | None) -> bool:
+    return (ratio(part_ns, whole_ns) or 0) >= LEAST_SHARE
 
 
 def _shifts_of_levels(timed: Sequence[Run], policy: Policy) -> Iterator[Shift]:

@@ -66,6 +66,13 @@ _KERNEL_TOTALS = """
     SELECT name, sum(occurrences), sum(self_time_ns) FROM _stored.ops
     WHERE run_id = $1 AND NOT EXISTS (FROM on_streams) GROUP BY ALL
 """
+_START_GAPS = """
+    SELECT lead(start_ns) OVER (ORDER BY start_ns) - start_ns AS gap_ns FROM (
+        FROM _stored.executions
+        WHERE run_id = $1 AND counted AND coalesce(ends_with($2, '(' || program_id || ')'), true)
+        QUALIFY dense_rank() OVER (ORDER BY host, device) = 1
+    ) QUALIFY gap_ns > 0 ORDER BY start_ns LIMIT 1000
+"""
 _AS_STORED = (
     *("stored_at", "content_id", "input_shapes", "step_shapes", "module", "platform"),
     *("compiled_time_ns", "compiled_hbm_bytes", "measured_hbm_bytes"),
@@ -98,6 +105,7 @@ def load_runs(store: Store) -> list[Run]:
                 has_marked_steps=bool(row["marked"]) if is_of_steps else not row["inferred"],
                 stored_outline=Outline(*(round(total or 0) for total in row["outline"] or [0] * 4)),
                 load_kernel_totals=partial(_kernel_totals, store, row["run_id"]),
+                load_start_gaps_ns=partial(_start_gaps_ns, store, row),
                 recompute_ops=cache(partial(_recomputed_ops, store, row)),
                 **{key: row[key] for key in _AS_STORED},
             )
@@ -143,6 +151,10 @@ def _load_details(store: Store, run: Row) -> Details:
 def _kernel_totals(store: Store, run_id: str) -> dict[str, KernelTotal]:
     rows = store.rows(_KERNEL_TOTALS, run_id)
     return {row["name"]: KernelTotal(row["launches"], row["time_ns"] or 0) for row in rows}
+
+
+def _start_gaps_ns(store: Store, run: Row) -> list[float]:
+    return [row["gap_ns"] for row in store.rows(_START_GAPS, run["run_id"], run["module"])]
 
 
 def _recomputed_ops(store: Store, run: Row) -> list[OpCost]:

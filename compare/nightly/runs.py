@@ -114,6 +114,8 @@ class Run:
     """Else its division into steps was inferred, or the whole capture is taken as one."""
     stored_outline: Outline | None = None
     load_kernel_totals: Callable[[], dict[str, KernelTotal]] = dict
+    load_start_gaps_ns: Callable[[], list[float]] = list
+    """From each execution's start to the next one's. An earlier version stored no period."""
     recompute_ops: Callable[[], list[OpCost]] = list
     """As this version sees them."""
     stored: "Run | None" = None

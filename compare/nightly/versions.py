@@ -1,11 +1,14 @@
 """Runs that an earlier version analysed, restated so that they compare with this version's."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
 from .likeness import differences
-from .runs import Details, OpCost, Outline, Run
+from .runs import Details, KernelTotal, OpCost, Outline, Run
+
+_SAME_STEPS = 1.25
 
 
 def is_older(run: Run, other: Run) -> bool:
@@ -55,7 +58,23 @@ def _measured_factor(run: Run, reference: Run) -> float | None:
     # The larger half, since what runs once for each capture is mostly small.
     common.sort(key=lambda name: -old[name].time_ns)
     turns = median(old[k].launches / new[k].launches for k in common[: (len(common) + 1) // 2])
+    steps = _steps_in(new, len(reference.samples_ns))
+    for was, now in ((old[name], new[name]) for name in common):
+        # A capture that ends within a step has some kernels once more than the others.
+        lacking = now.launches * turns - was.launches
+        is_ragged = now.launches % steps or was.launches % max(round(steps * turns), 1)
+        if is_ragged and abs(lacking) <= math.ceil(now.launches / steps) * max(turns, 1):
+            old_ns += lacking * was.time_ns / was.launches
     return reference.time_ns * old_ns / turns / new_ns / run.time_ns
+
+
+def _steps_in(totals: Mapping[str, KernelTotal], counted: int) -> int:
+    """A step at either end of a capture may not be counted. 1 where they are too few to tell."""
+
+    def fitting_ns(steps: int) -> float:
+        return sum(total.time_ns for total in totals.values() if total.launches % steps == 0)
+
+    return max(range(counted, counted + 3), key=fitting_ns) if counted > 1 else 1
 
 
 def _restated(run: Run, factor: float | None) -> Run:
@@ -67,10 +86,15 @@ def _restated(run: Run, factor: float | None) -> Run:
 
     unknown = dict.fromkeys(("ideal_time_ns", "ratio_to_ideal", "hbm_bytes"))
     figures = unknown | {"time_ns": run.time_ns * (factor or 1), "alarms": []}
+    # Where its executions are about what steps are now, so are the gaps between their starts.
+    is_alike = run.is_measured and 1 / _SAME_STEPS < (factor or 1) < _SAME_STEPS
+    if gaps_ns := run.load_start_gaps_ns() if is_alike and not run.info.period_ns else []:
+        figures["period_ns"] = median(gaps_ns)
     return replace(
         run,
         info=run.info.model_copy(update=figures),
         load_details=details,
         stored_outline=run.outline if factor is None else Outline(0, 0, 0, 0),
         stored=run,
+        period_samples_ns=gaps_ns or run.period_samples_ns,
     )

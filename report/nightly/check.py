@@ -94,6 +94,7 @@ def to_junit(report: CheckReport) -> str:
         suite = SubElement(root, "testsuite", name=name)
         if check.run:
             suite.set("timestamp", check.run.run_at.removesuffix("Z"))
+        is_partial = any(o.test == "run" and o.status == "missing" for o in check.outcomes)
         for outcome in check.outcomes:
             case = SubElement(suite, "testcase", classname=name, name=_xml_text(outcome.test))
             case.set("time", "0")
@@ -101,7 +102,8 @@ def to_junit(report: CheckReport) -> str:
                 tag = "error" if outcome.status in ("failed", "missing") else "failure"
                 body = SubElement(case, tag, type=outcome.status)
             else:
-                body = SubElement(case, "system-out" if outcome.status == "ok" else "skipped")
+                is_pass = outcome.status == "ok" and not is_partial
+                body = SubElement(case, "system-out" if is_pass else "skipped")
             if outcome.status != "ok":
                 body.set("message", _xml_text(outcome.message))
             body.text = "\n".join(map(_xml_text, _lines(check, outcome)))

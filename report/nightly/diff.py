@@ -133,7 +133,7 @@ def explanation(diff: Diff) -> Iterator[str]:
     families = [f for f in diff.families if f.change_ns is None or _is_notable(f, diff)]
     device_ns = (diff.after.time_ns or 0) - (diff.before.time_ns or 0)
     if diff.basis == "time" or abs(device_ns) >= abs(diff.change_ns or 0) / 10:
-        yield from map(_family, families[:_LINES_SHOWN])
+        yield from map(family_sentence, families[:_LINES_SHOWN])
     said = {diff.cause, *(fixed.cause for fixed in diff.fixed)}
     for key, causes in (("new", diff.new_causes), ("gone", diff.gone_causes)):
         if others := [cause for cause in causes if cause not in said]:
@@ -141,7 +141,7 @@ def explanation(diff: Diff) -> Iterator[str]:
 
 
 def _fixed(fixed: FixedFinding) -> str:
-    place = file_and_line(fixed.finding.source_line)
+    place = " · ".join(filter(None, (fixed.finding.site, file_and_line(fixed.finding.source_line))))
     return text(
         "diff.partly-fixed" if fixed.remaining_ns else "diff.fixed",
         cause=fixed.cause,
@@ -166,7 +166,7 @@ def _idle_lines(diff: Diff) -> Iterator[str]:
             yield said("diff.idle-span", span, span=where)
 
 
-def _family(family: FamilyChange) -> str:
+def family_sentence(family: FamilyChange) -> str:
     before, after = family.before_count, family.after_count
     if before and after:
         key = "more" if after > before else "fewer"

@@ -10,6 +10,7 @@ from ..dispatch import blocks_of, table_of
 from ..document import Block, Item, Paragraph, Table, Title
 from ..rows import Rows, rows_of
 from .cells import day_of, op_sentence, percent_between, signed_percent
+from .diff import family_sentence
 
 _RUNS_SHOWN, _SHIFTS_SHOWN, _TREND_WIDTH = 12, 5, 20
 _LEAST_RANGE = 0.1
@@ -108,6 +109,7 @@ def _shift(number: int, shift: Shift) -> Item:
         ),
         shift.cause and text("history.cause", cause=shift.cause),
         shift.op and op_sentence(shift.op),
+        shift.family and family_sentence(shift.family),
         not shift.confirmed and text("history.unconfirmed"),
     ]
     style = "bold red" if shift.change_pct > 0 else "bold green"
