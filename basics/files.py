@@ -26,12 +26,17 @@ _MAX_KEY_PARTS = 1000
 """tomllib takes quadratic time over a dotted key."""
 
 
+def wide_encoding(start: bytes) -> str | None:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    is_wide = len(start) >= 4 and start[1] == start[3] == 0 and start[0] and start[2]
+    return "utf-16-le" if is_wide else None
+
+
 def decode_text(data: bytes) -> str:
     """UTF-8 or UTF-16, with or without a BOM, else Windows-1252; newlines become `\\n`."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    elif len(data) >= 4 and data[1] == data[3] == 0 and data[0] and data[2]:
-        text = data.decode("utf-16-le", errors="replace")
+    if encoding := wide_encoding(data):
+        text = data.decode(encoding, errors="replace")
     else:
         data = data.removeprefix(codecs.BOM_UTF8)
         try:
@@ -88,14 +93,21 @@ def read_inflated(path: Path, limit_bytes: int) -> bytes:
         return data
     import gzip
 
+    with inflating(path), gzip.open(BytesIO(data)) as file, within_memory(path):
+        while file.read(_CHUNK_BYTES):
+            if file.tell() > limit_bytes:
+                raise _too_large(path, limit_bytes, " once it is decompressed")
+        size_bytes = file.tell()
+        file.seek(0)
+        return file.read(size_bytes)
+
+
+@contextmanager
+def inflating(path: Path) -> Generator[None]:
+    import gzip
+
     try:
-        with gzip.open(BytesIO(data)) as file, within_memory(path):
-            while file.read(_CHUNK_BYTES):
-                if file.tell() > limit_bytes:
-                    raise _too_large(path, limit_bytes, " once it is decompressed")
-            size_bytes = file.tell()
-            file.seek(0)
-            return file.read(size_bytes)
+        yield
     except EOFError:
         raise InputError(f"{path}: damaged gzip file: it ends too soon; {CUT_OFF}") from None
     except (zlib.error, gzip.BadGzipFile) as error:
@@ -113,14 +125,15 @@ def read_dump(path: Path, limit_bytes: int) -> str:
     return re.sub(r"\x1b\[[\d;]*m", "", text) if "\x1b" in text else text
 
 
-def parse_json(text: str, path: Path) -> Any:
+def parse_json(text: str, path: Path, lines_before: int = 0, columns_before: int = 0) -> Any:
     if not text.strip():
         raise InputError(f"{path}: the file is empty. If it is still being written, wait for that")
     try:
         with within_memory(path):
             return json.loads(text)
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
+        column = error.colno + (columns_before if error.lineno == 1 else 0)
+        place = f"line {lines_before + error.lineno}, column {column}"
         before, after = text[: error.pos].rstrip(), text[error.pos :].lstrip()
         cause = error.msg
         if before.endswith(",") and after.startswith(("]", "}")):

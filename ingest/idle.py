@@ -1,95 +1,108 @@
 """Splits a device's idle time by what the host was doing in it."""
 
-import heapq
+import math
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..store import Row
 
 ACTIVITIES = ("input", "transfer", "wait", "launch", "other")
 """Each hides those after it: a copy that a data loader makes is input."""
 Span = tuple[float, float]
-_Label = tuple[str | None, str, str | None]
-_UNRECORDED: _Label = None, "other", None
 
 
-class HostSpan(NamedTuple):
+class Label(NamedTuple):
+    name: str | None = None
+    activity: str = "other"
+    source_line: str | None = None
+
+
+Stretch = tuple[float, float, Label]
+
+
+class HostSpan(Struct, gc=False):
     start_ns: float
     end_ns: float
     name: str
     activity: str
     source_line: str | None = None
-
-    @property
-    def label(self) -> _Label:
-        return self.name, self.activity, self.source_line
+    layer: str | None = None
+    """Of two spans in one layer, the one that began last counts. By default it is the activity."""
 
 
-def idle_rows(steps: Sequence[Span], busy: Sequence[Span], spans: Iterable[HostSpan]) -> list[Row]:
-    """Rows of `idle_spans`, which add up to the steps' median idle time.
+def _by_activity(open_spans: Mapping[str, HostSpan]) -> Label:
+    span = open_spans[min(open_spans, key=ACTIVITIES.index)]
+    return Label(span.name, span.activity, span.source_line)
 
-    A step lasts until the next one starts. `busy` is in order and has no overlaps.
+
+def stretches_of(
+    spans: Iterable[HostSpan], label_of: Callable[[Mapping[str, HostSpan]], Label] = _by_activity
+) -> Iterator[Stretch]:
+    """The host's time, labelled from the span that counts in each layer. `spans` are in order."""
+    layers: dict[str, list[HostSpan]] = defaultdict(list)
+    now_ns = -math.inf
+    for span in chain(spans, [HostSpan(math.inf, math.inf, "", "other")]):
+        while now_ns < span.start_ns:
+            for stack in layers.values():
+                while stack and stack[-1].end_ns <= now_ns:
+                    stack.pop()
+            open_spans = {layer: stack[-1] for layer, stack in layers.items() if stack}
+            until_ns = min([span.start_ns, *(each.end_ns for each in open_spans.values())])
+            if open_spans:
+                yield now_ns, until_ns, label_of(open_spans)
+            now_ns = until_ns
+        layers[span.layer or span.activity].append(span)
+
+
+def split_idle(
+    gaps: Sequence[Span], steps: int, stretches: Sequence[Stretch]
+) -> dict[Label, float]:
+    """The idle time of one of `steps` steps, the longest part first.
+
+    `gaps` are of the one or two steps whose idle time is the median, so the parts add up to that.
     """
-    ordered = sorted(spans, key=lambda span: span.start_ns)
-    starts_ns = [span.start_ns for span in ordered]
-    host = _Host(ordered)
-    samples: list[dict[_Label, float]] = []
-    calls: Counter[_Label] = Counter()
-    for start_ns, end_ns in sorted(steps):
-        idle_ns: dict[_Label, float] = defaultdict(float)
-        for gap in _gaps(start_ns, end_ns, busy):
-            for label, time_ns in host.filling(*gap):
-                idle_ns[label] += time_ns
-        samples.append(idle_ns)
-        within = ordered[bisect_left(starts_ns, start_ns) : bisect_left(starts_ns, end_ns)]
-        calls.update(span.label for span in within)
-    # The one or two steps in the middle stand for all, so that the rows add up.
-    by_total = sorted(samples, key=lambda sample: sum(sample.values()))
-    middle = by_total[(len(samples) - 1) // 2 : len(samples) // 2 + 1]
-    typical_ns: dict[_Label, float] = defaultdict(float)
-    for sample in middle:
-        for label, time_ns in sample.items():
-            typical_ns[label] += time_ns / len(middle)
+    idle_ns: dict[Label, float] = defaultdict(float)
+    for now_ns, end_ns in gaps:
+        first = bisect_right(stretches, now_ns, key=itemgetter(1))
+        for from_ns, to_ns, label in stretches[first : bisect_left(stretches, (end_ns,))]:
+            if from_ns > now_ns:
+                idle_ns[Label()] += from_ns - now_ns
+            idle_ns[label] += min(to_ns, end_ns) - max(from_ns, now_ns)
+            now_ns = to_ns
+        if end_ns > now_ns:
+            idle_ns[Label()] += end_ns - now_ns
+    return {label: ns / steps for label, ns in sorted(idle_ns.items(), key=lambda item: -item[1])}
+
+
+def idle_rows(steps: Sequence[Span], busy: Sequence[Span], spans: Sequence[HostSpan]) -> list[Row]:
+    """Rows of `idle_spans`. A step lasts until the next. `busy` is in order and has no overlaps."""
+    if not (steps := sorted(steps)):
+        return []
+    by_idle = sorted(steps, key=lambda step: sum(end - start for start, end in _gaps(*step, busy)))
+    middle = by_idle[(len(steps) - 1) // 2 : len(steps) // 2 + 1]
+    near = [s for a, b in middle for s in spans if s.start_ns < b and s.end_ns > a]
+    near.sort(key=lambda span: (span.start_ns, -span.end_ns))
+    gaps = [gap for step in middle for gap in _gaps(*step, busy)]
+    edges_ns = sorted(chain.from_iterable(steps))
+    within = (span for span in spans if bisect_right(edges_ns, span.start_ns) % 2)
+    calls = Counter((span.name, span.activity, span.source_line) for span in within)
     return [
-        dict(zip(("name", "activity", "source_line"), label, strict=True))
-        | {"calls_per_step": calls[label] / len(samples) or None, "idle_ns": time_ns}
-        for label, time_ns in sorted(typical_ns.items(), key=lambda item: -item[1])
+        label._asdict() | {"calls_per_step": calls[label] / len(steps) or None, "idle_ns": time_ns}
+        for label, time_ns in split_idle(gaps, len(middle), [*stretches_of(near)]).items()
     ]
 
 
 def _gaps(start_ns: float, end_ns: float, busy: Sequence[Span]) -> Iterator[Span]:
-    first = bisect_right(busy, start_ns, key=lambda span: span[1])
+    first = bisect_right(busy, start_ns, key=itemgetter(1))
     for begins_ns, ends_ns in busy[first : bisect_left(busy, (end_ns,))]:
         if begins_ns > start_ns:
             yield start_ns, begins_ns
         start_ns = ends_ns
     if end_ns > start_ns:
         yield start_ns, end_ns
-
-
-class _Host:
-    """Goes forward in time. Of two spans with one activity, the one that began last counts."""
-
-    def __init__(self, ordered: list[HostSpan]) -> None:
-        self._waiting = ordered[::-1]
-        self._open: list[tuple[int, float, float, int, HostSpan]] = []
-
-    def filling(self, now_ns: float, end_ns: float) -> Iterator[tuple[_Label, float]]:
-        waiting, opened = self._waiting, self._open
-        while now_ns < end_ns:
-            while waiting and waiting[-1].start_ns <= now_ns:
-                if (span := waiting.pop()).end_ns > now_ns:
-                    rank = ACTIVITIES.index(span.activity), -span.start_ns, span.end_ns
-                    heapq.heappush(opened, (*rank, len(waiting), span))
-            while opened and opened[0][-1].end_ns <= now_ns:
-                heapq.heappop(opened)
-            current = opened[0][-1] if opened else None
-            until_ns = min(
-                end_ns,
-                waiting[-1].start_ns if waiting else end_ns,
-                current.end_ns if current else end_ns,
-            )
-            yield current.label if current else _UNRECORDED, until_ns - now_ns
-            now_ns = until_ns

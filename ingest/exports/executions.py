@@ -203,5 +203,10 @@ def idleness(executions: list[Execution], others: list[Task]) -> dict[str, float
 
 
 def spans_of(launches: Iterable[Launch]) -> list[Span]:
-    placed = ((at, duration_ns) for at, duration_ns, *_ in launches if at is not None)
-    return _merged([(at, at + (duration_ns or 0)) for at, duration_ns in placed])
+    return _merged(
+        [
+            (at, at + (each.duration_ns or 0))
+            for each in launches
+            if (at := each.start_ns) is not None
+        ]
+    )

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 from ...basics.units import total
 from ..idle import HostSpan
 from .ranges import Step
@@ -44,7 +46,7 @@ class OperatorCall:
     group_size: int | None = None
 
 
-class Launch(NamedTuple):
+class Launch(Struct, eq=False, gc=False):
     start_ns: float | None
     duration_ns: float | None
     launches: int
@@ -128,8 +130,6 @@ class Export:
     warnings: list[str] = field(default_factory=list[str])
     partial: bool = False
     host_spans: list[HostSpan] = field(default_factory=list[HostSpan])
-    origin_ns: float = 0
-    """The start of the first launch, on the tool's clock."""
 
     def task(
         self,

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from operator import attrgetter, itemgetter
 from statistics import median
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow as pa
 from ...basics.units import total
 from ...store import Row
 from .executions import Execution
-from .export import OperatorCall, Task
+from .export import Launch, OperatorCall, Task
 
 _NUMBERS, _TEXT = pa.list_(pa.int64()), pa.string()
 _INPUT = {"position": pa.int32(), "type": _TEXT, "dims": _NUMBERS, "strides": _NUMBERS}
@@ -26,17 +26,8 @@ OPERATOR_CALLS = pa.schema(
         "tasks": pa.list_(pa.struct(_TASK.items())),
     }
 )
-
-
-@dataclass
-class _Timed:
-    calls: dict[int, OperatorCall] = field(default_factory=dict[int, OperatorCall])
-    launches: Counter[Task] = field(default_factory=Counter[Task])
-    times_ns: dict[Task, float] = field(default_factory=lambda: defaultdict(float))
-
-    @property
-    def time_ns(self) -> float:
-        return sum(self.times_ns.values())
+_Part = tuple[Task, Launch, float]
+_Key = tuple[int, int | Task]
 
 
 def operator_rows(counted: list[Execution], task_ids: Mapping[Task, int]) -> Iterator[Row]:
@@ -45,22 +36,27 @@ def operator_rows(counted: list[Execution], task_ids: Mapping[Task, int]) -> Ite
     Each has its median time over the steps that have it too, scaled so that all add up to a step.
     """
     by_time = sorted(counted, key=lambda execution: execution.busy_ns)
-    typical = _timed_calls(by_time[len(by_time) // 2]) if by_time else {}
-    samples_ns: dict[Hashable, list[float]] = defaultdict(list)
+    kinds = _Kinds()
+    typical = _parts_by_call(by_time[len(by_time) // 2], kinds) if by_time else {}
+    samples_ns: dict[_Key, list[float]] = defaultdict(list)
     for execution in counted if typical else ():
-        for key, timed in _timed_calls(execution).items():
-            samples_ns[key].append(timed.time_ns)
+        for key, parts in _parts_by_call(execution, kinds).items():
+            samples_ns[key].append(sum(map(itemgetter(2), parts)))
     medians_ns = {key: median(samples_ns[key]) for key in typical}
     summed_ns = sum(medians_ns.values())
     scale = median(execution.busy_ns for execution in counted) / summed_ns if summed_ns else 0
-    for position, (key, timed) in enumerate(typical.items()):
-        call, *_ = calls = timed.calls.values()
+    for position, (key, parts) in enumerate(typical.items()):
+        call, *_ = calls = dict.fromkeys(launch.call for _, launch, _ in parts if launch.call)
+        launches = Counter(task for task, _, _ in parts)
+        times_ns: dict[Task, float] = defaultdict(float)
+        for task, _, part_ns in parts:
+            times_ns[task] += part_ns
         time_ns, size_bytes = medians_ns[key] * scale, total(each.size_bytes for each in calls)
-        weights = timed.times_ns if timed.time_ns else timed.launches
+        weights = times_ns if sum(times_ns.values()) else launches
         tasks = [
             {
                 "task_id": task_ids[task],
-                "launches": timed.launches[task],
+                "launches": launches[task],
                 "time_ns": time_ns * weight / sum(weights.values()),
             }
             for task, weight in sorted(weights.items(), key=lambda item: -item[1])
@@ -82,19 +78,30 @@ def operator_rows(counted: list[Execution], task_ids: Mapping[Task, int]) -> Ite
         }
 
 
-def _timed_calls(execution: Execution) -> dict[Hashable, _Timed]:
+class _Kinds:
+    """Numbers the calls that are alike. Inputs are slow to hash, and many calls share theirs."""
+
+    def __init__(self) -> None:
+        self._by_identity: dict[Hashable, int] = {}
+        self._by_value: dict[Hashable, int] = {}
+
+    def number(self, call: OperatorCall) -> int:
+        key = id(call.inputs), call.operator, call.scope, call.phase, call.collective
+        if (number := self._by_identity.get(key)) is None:
+            number = self._by_value.setdefault((call.inputs, *key[1:]), len(self._by_value))
+            self._by_identity[key] = number
+        return number
+
+
+def _parts_by_call(execution: Execution, kinds: _Kinds) -> dict[_Key, list[_Part]]:
     """In order. The launches of a kernel that no operator called are taken together."""
-    parts = [(call, *part) for part in execution.parts if (call := part[1].call)]
-    keys: dict[int, Hashable] = {}
-    seen: Counter[Hashable] = Counter()
-    timed: dict[Hashable, _Timed] = defaultdict(_Timed)
-    for call, task, _, time_ns in sorted(parts, key=lambda part: part[0].start_ns):
-        if id(call) not in keys:
-            alike = call.operator, call.inputs, call.scope, call.phase, call.collective
-            seen[alike] += 1
-            keys[id(call)] = alike, seen[alike] if call.operator else task
-        entry = timed[keys[id(call)]]
-        entry.calls[id(call)] = call
-        entry.launches[task] += 1
-        entry.times_ns[task] += time_ns
-    return timed
+    calls: dict[OperatorCall, list[_Part]] = defaultdict(list)
+    for part in execution.parts:
+        if call := part[1].call:
+            calls[call].append(part)
+    seen: dict[int, int] = defaultdict(int)
+    by_call: dict[_Key, list[_Part]] = defaultdict(list)
+    for call in sorted(calls, key=attrgetter("start_ns")):
+        seen[kind := kinds.number(call)] += 1
+        by_call[kind, seen[kind] if call.operator else calls[call][0][0]] += calls[call]
+    return by_call

@@ -93,12 +93,7 @@ class _HostRows:
             "peak_hbm_bytes_per_s": device.metrics.get("stated_dram_bytes_per_s"),
         }
         tasks = [t for t in export.tasks.values() if t.device == name and t.kind in LAYERS]
-        origin_ns = export.origin_ns
-        spans = [
-            span._replace(start_ns=span.start_ns - origin_ns, end_ns=span.end_ns - origin_ns)
-            for span in export.host_spans
-        ]
-        timeline = DeviceTimeline(tasks, spans)
+        timeline = DeviceTimeline(tasks, export.host_spans)
         self._add("devices", [row], {"device": name})
         self._add("device_times", timeline.device_rows(), {"device": name})
         return timeline
@@ -114,10 +109,13 @@ class _HostRows:
             if execution.times_ns:
                 flags = {"execution": number, "counted": execution.counted, "inferred": inferred}
                 self._add("executions", [flags | _execution_row(execution, program)], place)
-        numbers = {id(m[1]): n for n, e in enumerate(executions, start=1) for m in e.members}
+        numbers = {m[1]: n for n, e in enumerate(executions, start=1) for m in e.members}
         for task in tasks:
             task_id = self._task_ids[task]
-            self.launches += [(task_id, *each[:3], numbers.get(id(each))) for each in task.launches]
+            self.launches += [
+                (task_id, each.start_ns, each.duration_ns, each.launches, numbers.get(each))
+                for each in task.launches
+            ]
         rows = _task_rows(tasks, counted, self._task_ids)
         self._add("tasks", rows, place)
         self._add("operator_calls", operator_rows(counted, self._task_ids), place)

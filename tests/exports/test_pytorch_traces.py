@@ -12,6 +12,8 @@ from tpuperf_gap.compare.sources.program import OpKind
 from tpuperf_gap.compare.sources.pytorch import operator_ops
 from tpuperf_gap.ingest import read_profile
 from tpuperf_gap.ingest.discover import capture_folders
+from tpuperf_gap.ingest.platforms.nvidia.pytorch import events as trace_events
+from tpuperf_gap.ingest.timeline import json_stream
 from tpuperf_gap.store import Store
 
 
@@ -79,7 +81,7 @@ def test_a_false_duration_is_left_out_and_a_missing_one_is_placed(tmp_path):
     trace.kernel("odd", 10, 20, float("nan"), device=0)
     assert read(trace.save(tmp_path / "a.json"))[1][0].endswith("are left out: odd")
     del trace.events[2]["dur"]
-    with pytest.raises(api.InputError, match="malformed: number 3: KeyError 'dur'"):
+    with pytest.raises(api.InputError, match="malformed: number 3: it has no dur"):
         read_profile(trace.save(tmp_path / "a.json"))
 
 
@@ -261,3 +263,19 @@ def test_resnet_50_in_a_trace_from_2021():
     expected = 32 * (3 * 2 * 4.09e9 - first_layer)
     assert sum(op.mxu_flops for op in program.ops) == pytest.approx(expected, rel=1e-3)
     assert idle[0] == ("input",)
+
+
+def test_a_trace_that_is_too_long_to_hold_is_read_up_to_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(trace_events, "MAX_KEPT", 300)
+    monkeypatch.setattr(json_stream, "BLOCK_BYTES", 2000)
+    trace = Trace()
+    for step in range(200):
+        trace.span(f"ProfilerStep#{step}", 100 * step, 99, "user_annotation")
+        trace.operator("aten::mm", 100 * step + 1, tensor(8, 16), tensor(16, 32))
+    trace.events.sort(key=lambda event: event["cat"], reverse=True)
+    program, warnings, steps = read(trace.save(tmp_path / "a.json"), "SELECT step FROM step_times")
+    assert [(op.operator, op.measured_ns) for op in program.ops] == [("aten::mm", 5000)]
+    # A step is two spans, a call and a launch, which counts as four.
+    assert 300 / 7 * 3 / 4 - 1 <= len(steps) <= 300 / 7 + 1
+    assert steps == [(step,) for step in range(len(steps))]
+    assert "too long to hold in memory" in warnings[0]

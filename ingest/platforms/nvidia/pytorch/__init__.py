@@ -1,40 +1,42 @@
 """The trace that PyTorch's profiler (Kineto) writes. Its times are in microseconds."""
 
-import marshal
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from functools import lru_cache
+from functools import cache
+from operator import attrgetter
 
 from .....basics.errors import InputError
-from .....basics.units import ratio
+from .....basics.units import format_time, ratio
 from .....store import Row
 from .....texts import text
-from ....exports.export import Export, Input, OperatorCall, Task, known
+from ....exports.export import Export, Input, Launch, Metrics, OperatorCall, Task, known
 from ....exports.grouping import Files
 from ....exports.ranges import Place, Range, places_of
 from ....idle import HostSpan
 from .. import activity_of, kind_of_kernel, launch_shape
 from .arguments import count_of, describe_collective, inputs_of, size_optimizer_lists
-from .events import MALFORMED, DeviceEvent, Json, Span, Trace, read_trace
-from .stacks import GRADIENT, Stacks, operator_of, outward
+from .events import MALFORMED, DeviceEvent, Json, Kernel, RuntimeCall, Trace
+from .stacks import GRADIENT, Context, Span, Threads
 
 _NOTABLE_SHARE = 0.02
 _LARGEST_SCALAR_BYTES = 16
+_STEP = "ProfilerStep#"
+_NOWHERE, _NO_CONTEXT = Place(), Context()
 
 
 def read(files: Files) -> Export:
     path = files.lead.path
     try:
-        return _Reader(read_trace(path)).read()
+        return _Reader(Trace(path)).read()
     except MALFORMED as error:
         raise InputError(f"{path}: an event is malformed: {error}") from None
 
 
 class _Reader:
     def __init__(self, trace: Trace) -> None:
-        self._trace, self._stacks, self._export = trace, Stacks(trace), Export("gpu")
+        self._trace, self._threads, self._export = trace, Threads(trace.spans), Export("gpu")
         self._calls: dict[Hashable, OperatorCall] = {}
         self._optimizer_blocks: Counter[OperatorCall] = Counter()
         sizes = {
@@ -43,119 +45,143 @@ class _Reader:
         self._only_group_size = sizes.pop() if len(sizes) == 1 else None
         self._activities: dict[Span, str] = {}
         """Of the operators around a copy to or from the host."""
+        self._inputs_of, self._metrics_of = cache(inputs_of), cache(_metrics_of)
 
     def read(self) -> Export:
         trace, export = self._trace, self._export
-        places = self._places()
-        for at, event in enumerate(trace.device_events):
-            is_called = event.correlation in trace.calls
-            self._add_launch(event, places.get(event.correlation if is_called else (at,), Place()))
-        gradients = self._gradients()
+        self._add_launches(self._places(self._ranges()))
+        gradients = self._gradients() if self._optimizer_blocks else []
         for call, blocks in self._optimizer_blocks.items():
             size_optimizer_lists(call, blocks, gradients)
         _describe_devices(export, trace.devices)
         export.host_spans = list(self._host_spans())
         export.tables["allocator_events"] = list(_allocator_rows(trace, export))
         export.warnings += self._missing_shapes()
+        if trace.until_ns < math.inf and trace.device_events:
+            kept_ns = trace.until_ns - min(event.start_ns for event in trace.device_events)
+            export.warnings.append(text("pytorch.too-long", time=format_time(kept_ns)))
+            export.partial = True
         return export
 
-    def _places(self) -> dict[Hashable, Place]:
+    def _places(self, ranges: list[Range]) -> dict[Hashable, Place]:
         """A launch whose call was lost is placed by its own start, unless it is older than all."""
-        trace = self._trace
-        ranges = [
-            Range(thread, span.start_ns, span.end_ns, span.name)
-            for thread, spans in trace.spans.items()
-            for span in spans
-            if span.kind == "annotation" or span.name.startswith("ProfilerStep#")
-        ]
-        called = [e for e in trace.device_events if e.correlation in trace.calls]
+        events, calls = self._trace.device_events, self._trace.calls
+        called = [event for event in events if event.correlation in calls]
         first_ns = min((event.start_ns for event in called), default=-math.inf)
-        calls = [(*trace.calls[e.correlation][:2], e.correlation) for e in called]
+        keys = dict.fromkeys(event.correlation for event in called)
+        moments = [(calls[key].thread, calls[key].start_ns, key) for key in keys]
         lost = [
             (None, event.start_ns, (at,))
-            for at, event in enumerate(trace.device_events)
-            if event.correlation not in trace.calls and event.start_ns >= first_ns
+            for at, event in enumerate(events)
+            if event.correlation not in calls and event.start_ns >= first_ns
         ]
-        return places_of(ranges, [*calls, *lost])
+        return places_of(ranges, [*moments, *lost])
 
-    def _add_launch(self, event: DeviceEvent, place: Place) -> None:
-        arguments, shape, metrics = _launch_of(event.name, event.packed, is_copy=event.is_copy)
-        kind = "transfer" if event.is_copy else kind_of_kernel(event.name)
-        if "Collective name" in arguments:
+    def _add_launches(self, places: dict[Hashable, Place]) -> None:
+        alike: dict[tuple[Kernel, str], tuple[Task, list[float]]] = {}
+        for at, event in enumerate(self._trace.device_events):
+            launcher = self._trace.calls.get(event.correlation)
+            scope, step = places.get(event.correlation if launcher else (at,), _NOWHERE)
+            if (key := (event.kernel, scope)) not in alike:
+                alike[key] = self._task(*key), []
+            task, durations_ns = alike[key]
+            durations_ns.append(event.duration_ns or 1)
+            call = self._call(event, task, launcher)
+            launch = Launch(event.start_ns, event.duration_ns, 1, step, event.correlation, call)
+            task.launches.append(launch)
+        for (kernel, _), (task, durations_ns) in alike.items():
+            task.measure(self._metrics_of(kernel), sum(durations_ns), len(durations_ns))
+
+    def _task(self, kernel: Kernel, scope: str) -> Task:
+        stated = kernel.arguments
+        kind = "transfer" if kernel.is_copy else kind_of_kernel(kernel.name)
+        if "Collective name" in stated:
             kind = "collective"
-        device = str(arguments["device"])
-        task = self._export.task(event.name, device, kind, shape=shape, scope=place.scope)
-        around = self._stacks.around(event)
-        call = self._call(event, task, around, crosses_host=bool(metrics.get("crosses_host")))
-        if kind == "collective":
-            describe_collective(call, event.name, arguments, around)
-            call.group_size = call.group_size or self._only_group_size
-        elif event.is_copy and (size_bytes := arguments.get("bytes")) is not None:
-            call.size_bytes = (call.size_bytes or 0) + count_of(size_bytes)
-            if metrics["crosses_host"]:
-                is_scalar = "DtoH" in event.name and size_bytes <= _LARGEST_SCALAR_BYTES
-                activity = "wait" if is_scalar else "transfer"
-                self._activities |= dict.fromkeys(outward(around), activity)
-        elif "multi_tensor_apply" in event.name:
-            self._optimizer_blocks[call] += round(metrics["grid_blocks"] or 0)
-        task.launch(
-            event.duration_ns,
-            metrics,
-            start_ns=event.start_ns,
-            step=place.step,
-            launched_by=event.correlation,
-            call=call,
-        )
+        shape = launch_shape(str(stated.get("grid", "")), str(stated.get("block", "")))
+        return self._export.task(kernel.name, str(stated["device"]), kind, shape=shape, scope=scope)
 
-    def _call(
-        self, event: DeviceEvent, task: Task, around: Span | None, *, crosses_host: bool
-    ) -> OperatorCall:
+    def _around(self, event: DeviceEvent, launcher: RuntimeCall | None) -> Span | None:
+        """The innermost span. Some versions repeat the correlation as the external id."""
+        named = self._trace.by_external_id.get(event.external_id)
+        if not launcher or not self._threads.spans.get(launcher.thread):
+            return named
+        is_named = named and named.stack.site.is_operator and event.external_id != event.correlation
+        if named and is_named and named.start_ns <= launcher.start_ns <= named.end_ns:
+            return named
+        return self._threads.innermost(launcher.thread, launcher.start_ns)
+
+    def _call(self, event: DeviceEvent, task: Task, launcher: RuntimeCall | None) -> OperatorCall:
         """An operator's collectives, and its copies to or from the host, are calls of their own."""
-        launcher = self._trace.calls.get(event.correlation)
-        operator = None if launcher and "Graph" in launcher.name else operator_of(around)
-        is_apart = crosses_host or task.kind == "collective" or not operator
+        kernel, around, operator = event.kernel, self._around(event, launcher), None
+        if around and around.stack.operator and not (launcher and "Graph" in launcher.name):
+            operator = around.enclosing(around.stack.operator)
+        is_apart = kernel.crosses_host or task.kind == "collective" or not operator
         key = id(event) if is_apart else (operator, task.device)
-        if key not in self._calls:
-            scope, phase, source_line = self._stacks.context(operator or around)
-            self._calls[key] = OperatorCall(
+        if (call := self._calls.get(key)) is None:
+            span = operator or around
+            scope, phase, source_line = self._threads.context(span) if span else _NO_CONTEXT
+            call = self._calls[key] = OperatorCall(
                 launcher.start_ns if launcher else event.start_ns,
-                operator and operator.name,
-                inputs_of(operator.packed) if operator else None,
+                operator.stack.site.name if operator else None,
+                self._inputs_of(operator.stack.site) if operator else None,
                 scope=scope,
-                phase="other" if crosses_host and phase == "forward" else phase,
+                phase="other" if kernel.crosses_host and phase == "forward" else phase,
                 source_line=source_line,
             )
-        return self._calls[key]
+        if task.kind == "collective":
+            describe_collective(call, kernel.name, kernel.arguments, around and around.stack)
+            call.group_size = call.group_size or self._only_group_size
+        elif kernel.is_copy and (size_bytes := kernel.arguments.get("bytes")) is not None:
+            call.size_bytes = (call.size_bytes or 0) + count_of(size_bytes)
+            while around and kernel.crosses_host:
+                is_scalar = "DtoH" in kernel.name and size_bytes <= _LARGEST_SCALAR_BYTES
+                self._activities[around] = "wait" if is_scalar else "transfer"
+                around = around.parent
+        elif "multi_tensor_apply" in kernel.name:
+            self._optimizer_blocks[call] += round(self._metrics_of(kernel)["grid_blocks"] or 0)
+        return call
+
+    def _ranges(self) -> list[Range]:
+        return [
+            Range(thread, span.start_ns, span.end_ns, site.name)
+            for thread, spans in self._trace.spans.items()
+            for span in spans
+            if (site := span.stack.site).kind == "annotation"
+            or (site.is_step and site.name.startswith(_STEP))
+        ]
 
     def _gradients(self) -> list[Input]:
         """Of the step that has the most. With several backward passes, each counts again."""
         spans = [span for spans in self._trace.spans.values() for span in spans]
-        ends = ("ProfilerStep#", "Optimizer.step#")
-        starts_ns = sorted(span.start_ns for span in spans if span.name.startswith(ends))
+        ends = (_STEP, "Optimizer.step#")
+        starts_ns = sorted(span.start_ns for span in spans if span.stack.site.name.startswith(ends))
         by_step: dict[int, list[Input]] = defaultdict(list)
-        for span in (span for span in spans if span.name == GRADIENT):
-            gradient = [each for each in inputs_of(span.packed) or () if each.dims is not None]
+        for span in (span for span in spans if span.stack.site.name == GRADIENT):
+            inputs = self._inputs_of(span.stack.site) or ()
+            gradient = [each for each in inputs if each.dims is not None]
             by_step[bisect_right(starts_ns, span.start_ns)] += gradient[:1]
         return max(by_step.values(), key=len, default=[])
 
     def _host_spans(self) -> Iterator[HostSpan]:
         """Of the threads that launch. One that only fetches ahead stalls nothing."""
-        calls, stacks = self._trace.calls, self._stacks
+        calls = self._trace.calls
         launches = (calls.get(event.correlation) for event in self._trace.device_events)
         threads = {call.thread for call in launches if call}
         for call in (call for call in calls.values() if call.thread in threads):
             if activity := activity_of(call.name) or ("Graph" in call.name and "launch"):
                 yield HostSpan(call.start_ns, call.end_ns, call.name, activity)
-        for span in (span for thread in sorted(threads) for span in stacks.outermost(thread)):
-            activity = "other"
-            if span.kind == "operator":
-                activity = self._activities.get(span, "launch")
-            activity = activity_of(span.name) or activity
-            line = None if activity == "launch" else stacks.context(span).source_line
-            yield HostSpan(span.start_ns, span.end_ns, span.name.partition(", ")[0], activity, line)
+        for thread in sorted(threads):
+            for span in (s for s in self._threads.spans.get(thread, ()) if s.stack.is_outermost):
+                site, activity = span.stack.site, "other"
+                if site.kind == "operator":
+                    activity = self._activities.get(span, "launch")
+                activity = activity_of(site.name) or activity
+                line = None if activity == "launch" else self._threads.context(span).source_line
+                name = site.name.partition(", ")[0]
+                yield HostSpan(span.start_ns, span.end_ns, name, activity, line)
 
     def _missing_shapes(self) -> Iterator[str]:
-        kernels = [event for event in self._trace.device_events if not event.is_copy]
+        kernels = [event for event in self._trace.device_events if not event.kernel.is_copy]
         graphs = {key for key, call in self._trace.calls.items() if "GraphLaunch" in call.name}
         replayed_ns = sum(event.duration_ns for event in kernels if event.correlation in graphs)
         share = ratio(replayed_ns, sum(event.duration_ns for event in kernels)) or 0
@@ -170,33 +196,25 @@ class _Reader:
             yield text("pytorch.no-shapes")
 
 
-@lru_cache(maxsize=1 << 12)
-def _launch_of(
-    name: str, packed: bytes, *, is_copy: bool
-) -> tuple[Json, str, dict[str, float | None]]:
-    """A device event's arguments, and the shape and the metrics that follow from them."""
-    arguments: Json = marshal.loads(packed)
-    shape = launch_shape(str(arguments.get("grid", "")), str(arguments.get("block", "")))
-    if is_copy:
-        metrics: dict[str, float | None] = {
-            "moved_bytes": arguments.get("bytes"),
-            "crosses_host": "HtoD" in name or "DtoH" in name,
-            "pageable": "Pageable" in name,
+def _metrics_of(kernel: Kernel) -> Metrics:
+    stated = kernel.arguments
+    if kernel.is_copy:
+        return {
+            "moved_bytes": stated.get("bytes"),
+            "crosses_host": kernel.crosses_host,
+            "pageable": "Pageable" in kernel.name,
         }
-        return arguments, shape, metrics
     grid, block = (
-        math.prod(map(float, arguments[key])) if key in arguments else None
-        for key in ("grid", "block")
+        math.prod(map(float, stated[key])) if key in stated else None for key in ("grid", "block")
     )
-    metrics = {
+    return {
         "grid_blocks": grid,
         "block_threads": block,
-        "registers_per_thread": arguments.get("registers per thread"),
-        "shared_bytes": arguments.get("shared memory"),
+        "registers_per_thread": stated.get("registers per thread"),
+        "shared_bytes": stated.get("shared memory"),
         # It is 0 for a kernel that opts in to more shared memory, which is not an occupancy.
-        "estimated_occupancy_pct": arguments.get("est. achieved occupancy %") or None,
+        "estimated_occupancy_pct": stated.get("est. achieved occupancy %") or None,
     }
-    return arguments, shape, metrics
 
 
 def _describe_devices(export: Export, listed: list[Json]) -> None:
@@ -221,15 +239,15 @@ def _allocator_rows(trace: Trace, export: Export) -> Iterator[Row]:
     origin_ns = min((event.start_ns for event in trace.device_events), default=0)
     sizes = [device.memory_bytes for device in export.devices.values()]
     capacity_bytes = min(filter(None, sizes), default=None)
-    ordered = sorted(trace.memory_events, key=lambda event: event[0])
-    for position, (start_ns, stated) in enumerate(ordered, start=1):
-        size_bytes, in_use_bytes = count_of(stated["Bytes"]), stated.get("Total Allocated")
+    ordered = sorted(trace.memory_events, key=attrgetter("start_ns"))
+    for position, event in enumerate(ordered, start=1):
+        size_bytes, in_use_bytes = count_of(event.size_bytes), event.in_use_bytes
         yield {
-            "allocator": f"cuda:{stated.get('Device Id')}",
+            "allocator": f"cuda:{event.device}",
             "position": position,
-            "start_ns": float(start_ns - origin_ns),
+            "start_ns": float(event.start_ns - origin_ns),
             "is_allocation": size_bytes > 0,
-            "address": str(stated["Addr"]) if "Addr" in stated else None,
+            "address": None if event.address is None else str(event.address),
             "allocation_bytes": abs(size_bytes),
             "in_use_bytes": None if in_use_bytes is None else count_of(in_use_bytes),
             "capacity_bytes": capacity_bytes,

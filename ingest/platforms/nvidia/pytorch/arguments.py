@@ -1,10 +1,8 @@
 """An operator's arguments, and what a collective sends."""
 
-import marshal
 import math
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -12,8 +10,8 @@ from .....basics.dtypes import BITS
 from .....model.costs import collective_kind
 from .....model.costs.pytorch_arguments import TENSOR_LIST, dtype_of
 from ....exports.export import Input, OperatorCall
-from .events import Json, Span
-from .stacks import outward
+from .events import Json
+from .stacks import Site, Stack
 
 _KEYS = ("Input type", "Input Dims", "Input Strides", "Concrete Inputs")
 _SIZE_BITS = 50
@@ -22,11 +20,9 @@ _CHUNK_ELEMENTS = 65536
 _COMMUNICATES = re.compile(r"record_param_comms|c10d::|(nccl|gloo):")
 
 
-@lru_cache(maxsize=1 << 12)
-def inputs_of(packed: bytes | None) -> tuple[Input, ...] | None:
+def inputs_of(site: Site) -> tuple[Input, ...] | None:
     """None where the trace has no shapes."""
-    arguments: Json = marshal.loads(packed) if packed else {}
-    arguments.setdefault("Input Dims", arguments.get("Input dims"))
+    arguments = {"Input Dims": site.arguments.get("Input dims")} | site.arguments
     if arguments["Input Dims"] is None:
         return None
     columns = zip_longest(*(arguments.get(key) or () for key in _KEYS))
@@ -75,19 +71,22 @@ def size_optimizer_lists(call: OperatorCall, blocks: int, gradients: list[Input]
     )
 
 
-def describe_collective(call: OperatorCall, kernel: str, stated: Json, around: Span | None) -> None:
+def describe_collective(
+    call: OperatorCall, kernel: str, stated: Json, around: Stack | None
+) -> None:
     """From the kernel's own record, else from the spans around its launch, else from its name."""
-    spans = [span for span in outward(around) if _COMMUNICATES.match(span.name)]
-    for span in spans:
-        stated = span.arguments | stated
-    names = [str(stated.get("Collective name")), *(span.name for span in spans), kernel]
+    stacks = around.outward() if around else ()
+    sites = [stack.site for stack in stacks if _COMMUNICATES.match(stack.site.name)]
+    for site in sites:
+        stated = site.arguments | stated
+    names = [str(stated.get("Collective name")), *(site.name for site in sites), kernel]
     call.collective = next(filter(None, map(collective_kind, names)), "collective")
     call.group_size = count_of(stated.get("Group size")) or None
     elements = stated.get("Out msg nelems" if call.collective == "all-gather" else "In msg nelems")
     if elements and (dtype := dtype_of(str(stated.get("dtype")).lower())):
         call.size_bytes = count_of(elements) * BITS[dtype] // 8
         return
-    inputs = [each for span in spans for each in inputs_of(span.packed) or ()]
+    inputs = [each for site in sites for each in inputs_of(site) or ()]
     sizes_bytes = [
         math.prod(each.dims) * BITS[dtype] // 8
         for each in inputs or call.inputs or ()

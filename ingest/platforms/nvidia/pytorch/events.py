@@ -1,30 +1,29 @@
-"""Streams a trace's JSON, and keeps of each event only what is needed."""
+"""Streams a trace's events. What is alike from step to step is read once and shared."""
 
-# pyright: reportMissingTypeStubs=false
-
-import gzip
-import marshal
+import json
 import math
 import re
 import sys
-import zlib
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple
+from typing import Any
 
-import ijson
+import msgspec
+from msgspec import UNSET, Raw, Struct
 
-from .....basics.errors import InputError
-from .....basics.files import GZIP_MAGIC, decode_text, parse_json
-from ....timeline.trace_json import MAX_TRACE_BYTES, trace_content
+from .....basics.files import decode_text
+from ....timeline.json_stream import TraceStream
+from .stacks import Site, Span, SpanKind, Stack
 
 Json = dict[str, Any]
-SpanKind = Literal["operator", "annotation", "module", "frame"]
 MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError
-_File = IO[bytes] | gzip.GzipFile
+MAX_KEPT = 2_000_000
+"""Spans and calls, so that they and what is made of them fit in 1 GB. A launch counts as more."""
+_LAUNCH_WEIGHT = 4
+_MAX_KNOWN_SHAPES = 1 << 16
 _SPANS: dict[str, SpanKind] = {
     "cpu_op": "operator",
     "operator": "operator",
@@ -38,131 +37,212 @@ _LAUNCH_NOTHING = {f"aten::{name}" for name in f"{_VIEWS} slice select narrow de
 _FRAME = re.compile(r"([^<].*\.py)\((\d+)\): ")
 _LIBRARY = re.compile(r"(^|-packages/)(torch|triton)/|torchinductor|/lib/python[\d.]+/(?!\w+-pack)")
 _MODULE = "nn.Module: "
-_HEAD_BYTES = 64 << 10
+_Id = int | float | str | None
+_OWN = {
+    "external_id": "External id",
+    "old_external_id": "external id",
+    "correlation": "correlation",
+    "sequence": "Sequence number",
+}
+_OF_MEMORY = {
+    "device_type": "Device Type",
+    "device_id": "Device Id",
+    "address": "Addr",
+    "size_bytes": "Bytes",
+    "in_use_bytes": "Total Allocated",
+}
+_SHARED = (
+    *("Fwd thread id", "Concrete Inputs", "Input type", "Input Strides", "Input Dims"),
+    *("Input dims", "Call stack", "device", "registers per thread", "shared memory", "grid"),
+    *("block", "est. achieved occupancy %", "bytes", "Collective name", "Group size", "dtype"),
+    *("In msg nelems", "Out msg nelems"),
+)
+"""The arguments that are read. They stay JSON text until an event's shape is first seen."""
+_Arguments: Any = msgspec.defstruct(
+    "_Arguments",
+    [
+        *((name, _Id, None) for name in _OWN | _OF_MEMORY),
+        *((f"shared_{at}", Raw, Raw()) for at in range(len(_SHARED))),
+    ],
+    rename=_OWN | _OF_MEMORY | {f"shared_{at}": key for at, key in enumerate(_SHARED)},
+    omit_defaults=True,
+    gc=False,
+)
 
 
-@dataclass(eq=False, slots=True)
-class Span:
-    """An operator, an annotation, a module's call or a user's function, on a host thread."""
-
-    start_ns: int
-    end_ns: int
-    name: str
-    kind: SpanKind
-    sequence: int | None = None
-    """Autograd's number, which a backward node shares with its forward operator."""
-    is_backward_node: bool = False
-    packed: bytes | None = None
-    """Few operators launch anything, so their arguments are kept in this small form."""
-    source_line: str | None = None
-    parent: "Span | None" = None
-
-    @property
-    def arguments(self) -> Json:
-        return marshal.loads(self.packed) if self.packed else {}
+class _Event(Struct, gc=False, omit_defaults=True):
+    ph: _Id = None
+    cat: _Id = None
+    name: _Id = None
+    pid: _Id = None
+    tid: _Id = None
+    ts: Any = UNSET
+    dur: Any = UNSET
+    args: _Arguments | tuple[()] | None = None
 
 
-class RuntimeCall(NamedTuple):
+class RuntimeCall(Struct, gc=False):
     thread: str
     start_ns: int
     end_ns: int
     name: str
 
 
-class DeviceEvent(NamedTuple):
+@dataclass(eq=False)
+class Kernel:
+    """What a kernel's or a copy's launches share."""
+
     name: str
     is_copy: bool
+    arguments: Json
+
+    @cached_property
+    def crosses_host(self) -> bool:
+        return self.is_copy and ("HtoD" in self.name or "DtoH" in self.name)
+
+
+class DeviceEvent(Struct, gc=False):
+    kernel: Kernel
     start_ns: int
     duration_ns: int
     correlation: Hashable
     external_id: Hashable
-    packed: bytes
-    """Its other arguments, which a kernel's launches share."""
 
 
-@dataclass
+class MemoryEvent(Struct, gc=False):
+    start_ns: int
+    device: _Id
+    address: _Id
+    size_bytes: _Id
+    in_use_bytes: _Id
+
+
+_Shape = tuple[str, Stack | Kernel | str] | tuple[()]
+"""An event's thread and what it is: a span, a launch, or a call by its name. Empty if unwanted."""
+
+
 class Trace:
-    spans: dict[str, list[Span]] = field(default_factory=lambda: defaultdict(list))
-    """By thread."""
-    by_external_id: dict[Hashable, Span] = field(default_factory=dict[Hashable, Span])
-    calls: dict[Hashable, RuntimeCall] = field(default_factory=dict[Hashable, RuntimeCall])
-    """By correlation."""
-    device_events: list[DeviceEvent] = field(default_factory=list[DeviceEvent])
-    memory_events: list[tuple[int, Json]] = field(default_factory=list[tuple[int, Json]])
-    devices: list[Json] = field(default_factory=list[Json])
-    job: Json = field(default_factory=Json)
-    """Its `distributedInfo`."""
-    origin_us: int | None = None
-    _shared: dict[bytes, bytes] = field(default_factory=dict[bytes, bytes])
+    def __init__(self, path: Path) -> None:
+        self.spans: dict[str, list[Span]] = defaultdict(list)
+        """By thread."""
+        self.by_external_id: dict[Hashable, Span] = {}
+        self.calls: dict[Hashable, RuntimeCall] = {}
+        """By correlation."""
+        self.device_events: list[DeviceEvent] = []
+        self.memory_events: list[MemoryEvent] = []
+        self.until_ns: float = math.inf
+        """A trace that is too long to hold is taken as if it had been stopped here."""
+        self._origin_us: int | None = None
+        self._shapes: dict[bytes, _Shape] = {}
+        stream = TraceStream(path, _Event)
+        for events in stream:
+            self._take(events, stream)
+            self._make_room()
+        stated = stream.members
+        self.devices: list[Json] = (
+            stated.get("deviceProperties") or stated.get("computeProperties") or []
+        )
+        self.job: Json = stated.get("distributedInfo") or {}
 
-    def take(self, events: Iterable[Json]) -> None:
-        for number, event in enumerate(events, start=1):
+    def _take(self, events: list[_Event], stream: TraceStream[_Event]) -> None:
+        shapes, encode, no_arguments = self._shapes, msgspec.json.Encoder().encode, _Arguments()
+        for number, event in enumerate(events):
             try:
-                if event.get("ph") == "X":
-                    self._take_timed(event, str(event.get("cat")).lower())
-                elif event.get("name") == "[memory]" and event["args"].get("Device Type"):
-                    self.memory_events.append((self._start_ns(event), event["args"]))
+                if event.ph != "X":
+                    if event.name == "[memory]":
+                        self._take_memory(event)
+                    continue
+                own: Any = event.args or no_arguments
+                sequence = own.sequence
+                if sequence is not None:
+                    own.sequence = 0
+                elif event.name in _LAUNCH_NOTHING:
+                    continue
+                start_us, duration_us, correlation = event.ts, event.dur, own.correlation
+                external_id = own.external_id or own.old_external_id
+                # What is left of the event is its shape.
+                event.ts = event.dur = UNSET
+                own.external_id = own.old_external_id = own.correlation = None
+                if (shape := shapes.get(key := encode(event))) is None:
+                    shape = shapes[key] = _shape_of(json.loads(decode_text(key)))
+                if not shape or (start_ns := self._start_ns(start_us)) >= self.until_ns:
+                    continue
+                if type(duration_us) is float:
+                    duration_ns = round(duration_us * 1000)
+                else:
+                    duration_ns = _odd_duration_ns(duration_us)
             except MALFORMED as error:
-                raise ValueError(f"number {number}: {type(error).__name__} {error}") from None
+                raise stream.malformed(number, str(error)) from None
+            thread, what = shape
+            if isinstance(what, Stack):
+                span = Span(start_ns, start_ns + duration_ns, what, sequence)
+                self.spans[thread].append(span)
+                if external_id:
+                    self.by_external_id[external_id] = span
+            elif isinstance(what, Kernel):
+                launch = DeviceEvent(what, start_ns, duration_ns, correlation, external_id)
+                self.device_events.append(launch)
+            elif correlation is not None:
+                end_ns = start_ns + duration_ns
+                self.calls[correlation] = RuntimeCall(thread, start_ns, end_ns, what)
 
-    def _start_ns(self, event: Json) -> int:
+    def _take_memory(self, event: _Event) -> None:
+        own: Any = event.args
+        if own and own.device_type and (start_ns := self._start_ns(event.ts)) < self.until_ns:
+            stated = own.device_id, own.address, own.size_bytes, own.in_use_bytes
+            if own.size_bytes is None:
+                raise ValueError("it has no Bytes")
+            self.memory_events.append(MemoryEvent(start_ns, *stated))
+
+    def _start_ns(self, start_us: Any) -> int:
         """Times from the epoch are too long for a float to hold in nanoseconds."""
-        start_us = float(event["ts"])
-        if self.origin_us is None:
-            self.origin_us = round(start_us)
-        return round((start_us - self.origin_us) * 1000)
+        if start_us is UNSET:
+            raise ValueError("it has no ts")
+        if self._origin_us is None:
+            self._origin_us = round(float(start_us))
+        return round((float(start_us) - self._origin_us) * 1000)
 
-    def _packed(self, arguments: Json) -> bytes:
-        packed = marshal.dumps(arguments, 2)
-        return self._shared.setdefault(packed, packed)
-
-    def _take_timed(self, event: Json, category: str) -> None:
-        name, kind = str(event.get("name")), _SPANS.get(category)
-        is_on_device = category == "kernel" or category in _COPIES
-        if category == "python_function":
-            kind, name = _python_span(name)
-        arguments: Json = event.get("args") or {}
-        is_wanted = kind or is_on_device or category in _CALLS
-        if not is_wanted or (name in _LAUNCH_NOTHING and "Sequence number" not in arguments):
+    def _make_room(self) -> None:
+        """Gives up the last quarter of what is kept. A launch's operator starts before it does."""
+        if len(self._shapes) > _MAX_KNOWN_SHAPES:
+            self._shapes.clear()
+        kept = [*self.spans.values(), self.calls.values()]
+        kept += [self.device_events, self.memory_events] * _LAUNCH_WEIGHT
+        if sum(map(len, kept)) <= MAX_KEPT:
             return
-        name, thread = sys.intern(name), sys.intern(str(event.get("tid")))
-        start_ns, duration_us = self._start_ns(event), float(event["dur"])
-        # Like any negative duration, it is then named and left out.
-        duration_ns = round(duration_us * 1000) if math.isfinite(duration_us) else -1
-        external_id = arguments.pop("External id", None) or arguments.pop("external id", None)
-        if kind:
-            span = Span(start_ns, start_ns + duration_ns, name, kind)
-            self.spans[thread].append(span)
-            if kind in ("operator", "annotation"):
-                self._describe(span, arguments)
-                self.by_external_id[external_id] = span
-        elif is_on_device:
-            correlation = arguments.pop("correlation", None)
-            arguments.setdefault("device", event.get("pid"))
-            ids = correlation, external_id, self._packed(arguments)
-            is_copy = category in _COPIES
-            self.device_events.append(DeviceEvent(name, is_copy, start_ns, duration_ns, *ids))
-        elif (correlation := arguments.get("correlation")) is not None:
-            self.calls[correlation] = RuntimeCall(thread, start_ns, start_ns + duration_ns, name)
-
-    def _describe(self, span: Span, arguments: Json) -> None:
-        span.sequence = arguments.pop("Sequence number", None)
-        span.is_backward_node = bool(arguments.pop("Fwd thread id", 0))
-        arguments.pop("Ev Idx", None)
-        if stack := arguments.pop("Call stack", None):
-            span.source_line = _users_line(stack)
-        span.packed = self._packed(arguments)
+        starts_ns = sorted(each.start_ns for events in kept for each in events)
+        self.until_ns = until_ns = starts_ns[len(starts_ns) * 3 // 4]
+        for events in (*self.spans.values(), self.device_events, self.memory_events):
+            events[:] = [each for each in events if each.start_ns < until_ns]  # pyright: ignore
+        for by_id in (self.calls, self.by_external_id):
+            for key in [key for key, each in by_id.items() if each.start_ns >= until_ns]:
+                del by_id[key]
 
 
-@lru_cache(maxsize=1 << 14)
-def _python_span(name: str) -> tuple[SpanKind | None, str]:
-    if name.startswith(_MODULE):
-        return "module", name.removeprefix(_MODULE)
-    line = _users_line(name)
-    return ("frame", line) if line else (None, name)
+def _odd_duration_ns(duration_us: Any) -> int:
+    """What is no number is made negative. It is then named and left out."""
+    if duration_us is UNSET:
+        raise ValueError("it has no dur")
+    is_number = duration_us is not None and math.isfinite(float(duration_us))
+    return round(float(duration_us) * 1000) if is_number else -1
 
 
-@lru_cache(maxsize=1 << 14)
+def _shape_of(event: Json) -> _Shape:
+    name, category = str(event.get("name")), str(event.get("cat")).lower()
+    thread, kind = sys.intern(str(event.get("tid"))), _SPANS.get(category)
+    arguments: Json = event.get("args") or {}
+    if category == "kernel" or category in _COPIES:
+        return thread, Kernel(name, category in _COPIES, {"device": event.get("pid")} | arguments)
+    if category == "python_function":
+        if name.startswith(_MODULE):
+            return thread, Stack(Site(name.removeprefix(_MODULE), "module"))
+        return (thread, Stack(Site(line, "frame", line))) if (line := _users_line(name)) else ()
+    if not kind:
+        return (thread, name) if category in _CALLS else ()
+    line = _users_line(arguments.pop("Call stack", None) or "")
+    return thread, Stack(Site(name, kind, line, arguments))
+
+
 def _users_line(stack: str) -> str | None:
     """The innermost frame that is neither PyTorch's nor Python's own."""
     for frame in filter(None, map(_FRAME.match, stack.split(";"))):
@@ -170,46 +250,3 @@ def _users_line(stack: str) -> str | None:
         if not _LIBRARY.search(frame[1]) and package not in sys.stdlib_module_names:
             return f"{frame[1]}:{frame[2]}"
     return None
-
-
-def read_trace(path: Path) -> Trace:
-    try:
-        return _streamed(path)
-    except (ijson.JSONError, UnicodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        if path.stat().st_size > MAX_TRACE_BYTES:
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"{path}: not valid JSON: {cause}") from None
-    # The whole file's parser reads other encodings and NaN, and it names the place of a fault.
-    document: Any = parse_json(decode_text(trace_content(path)), path)
-    whole: Json = {"traceEvents": document} if isinstance(document, list) else document
-    trace = Trace(devices=whole.get("deviceProperties") or whole.get("computeProperties") or [])
-    trace.job = whole.get("distributedInfo") or {}
-    trace.take(whole["traceEvents"])
-    return trace
-
-
-def _streamed(path: Path) -> Trace:
-    trace = Trace()
-    with _opened(path) as file:
-        head = file.read(_HEAD_BYTES)
-        is_list = head.lstrip().startswith(b"[")
-        file.seek(0)
-        trace.take(ijson.items(file, "item" if is_list else "traceEvents.item", use_float=True))
-        if not is_list:
-            key = "computeProperties" if b'"computeProperties"' in head else "deviceProperties"
-            trace.devices = _member(file, key) or []
-        if b'"distributedInfo"' in head:
-            trace.job = _member(file, "distributedInfo") or {}
-    return trace
-
-
-def _member(file: _File, key: str) -> Any:
-    """PyTorch writes these before the events, so little is read twice."""
-    file.seek(0)
-    return next(ijson.items(file, key, use_float=True), None)
-
-
-def _opened(path: Path) -> _File:
-    with path.open("rb") as file:
-        is_compressed = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
-    return gzip.open(path) if is_compressed else path.open("rb")

@@ -2,12 +2,16 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
 
 from ....exports.ranges import marks_a_step
-from .events import DeviceEvent, Span, Trace
 
+SpanKind = Literal["operator", "annotation", "module", "frame"]
 _WHOLE = re.compile(
     r"aten::(_scaled_dot_product_(?!attention_math)\w+|_(flash|efficient|cudnn)_attention_\w+"
     r"|embedding(_dense_backward)?|index_select|_index_put_impl_"
@@ -26,6 +30,7 @@ _NO_OPERATOR = re.compile(
 _NO_SCOPE = re.compile(r"## Call CompiledFxGraph|(nccl|gloo):|<class ")
 _OPTIMIZER = re.compile(r"Optimizer\.|aten::_(foreach|amp|fused_(ada|sgd))")
 GRADIENT = "torch::autograd::AccumulateGrad"
+_START_NS, _END_NS = attrgetter("start_ns"), attrgetter("end_ns")
 
 
 class Context(NamedTuple):
@@ -34,93 +39,134 @@ class Context(NamedTuple):
     source_line: str | None = None
 
 
-def outward(span: Span | None) -> Iterator[Span]:
-    while span:
-        yield span
-        span = span.parent
+class Site:
+    """An operator with its arguments, an annotation, a module's call or a user's function."""
+
+    def __init__(
+        self,
+        name: str,
+        kind: SpanKind,
+        source_line: str | None = None,
+        arguments: dict[str, Any] | None = None,
+    ) -> None:
+        self.name, self.kind, self.source_line = name, kind, source_line
+        self.arguments = arguments = arguments or {}
+        self.is_numbered = "Sequence number" in arguments
+        self.is_step = marks_a_step(name)
+        self.is_operator = kind == "operator" and not _NO_OPERATOR.match(name)
+        self.is_backward = bool(arguments.get("Fwd thread id")) or name.startswith(
+            (_BACKWARD, GRADIENT)
+        )
 
 
-class Stacks:
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
-        self._threads = {thread: _nested(spans) for thread, spans in trace.spans.items()}
-        self._forward: dict[int, Span] = {}
-        numbered = (s for spans in self._threads.values() for s in spans if s.sequence is not None)
-        for span in numbered:
-            # Operators share a number until one of them makes a node. Each thread counts its own.
-            if not any(map(_is_backward, outward(span))):
-                self._forward[span.sequence or 0] = span
+class Stack:
+    """A site within others. All spans that are nested alike share it, and what follows from it."""
 
-    def outermost(self, thread: str) -> Iterator[Span]:
-        """A thread's operators that no other operator called, and its annotations."""
-        for span in self._threads.get(thread, ()):
-            if span.kind == "annotation" or (
-                span.kind == "operator" and not any(map(_is_operator, outward(span.parent)))
-            ):
-                yield span
+    def __init__(self, site: Site, outer: "Stack | None" = None) -> None:
+        self.site, self.outer = site, outer
+        self.inner: dict[Stack, Stack] = {}
+        self.node: Stack | None = self if site.is_backward else outer and outer.node
+        """The innermost node of the backward pass."""
+        is_called = bool(outer and outer.has_operator)
+        self.has_operator: bool = is_called or site.is_operator
+        self.is_outermost = site.kind == "annotation" or (site.kind == "operator" and not is_called)
+        """An operator that no other operator called, or an annotation."""
 
-    def around(self, event: DeviceEvent) -> Span | None:
-        """The innermost span. Some versions repeat the correlation as the external id."""
-        call = self._trace.calls.get(event.correlation)
-        named = self._trace.by_external_id.get(event.external_id) if event.external_id else None
-        spans = self._threads.get(call.thread) if call else None
-        if not call or not spans:
-            return named
-        is_named = named and _is_operator(named) and event.external_id != event.correlation
-        if named and is_named and named.start_ns <= call.start_ns <= named.end_ns:
-            return named
-        before = bisect_right(spans, call.start_ns, key=lambda span: span.start_ns)
-        last = spans[before - 1] if before else None
-        return next((span for span in outward(last) if span.end_ns > call.start_ns), None)
+    def outward(self) -> "Iterator[Stack]":
+        stack = self
+        while stack:
+            yield stack
+            stack = stack.outer
 
-    def context(self, innermost: Span | None) -> Context:
-        stack = list(outward(innermost))
-        node = next((span for span in stack if _is_backward(span)), None)
-        if not node:
-            if any(_OPTIMIZER.match(span.name) for span in stack):
-                return _context(stack, "other")
-            return _context(stack, "forward" if any(map(_is_operator, stack)) else None)
-        # Autograd numbers operators only while gradients are on, as they are in a checkpoint.
-        if any(span.sequence is not None for span in stack[: stack.index(node)]):
-            return _context(stack, "recompute")
-        forward = self._forward.get(node.sequence) if node.sequence is not None else None
-        return _context(list(outward(forward)) or stack, "backward")
+    @cached_property
+    def operator(self) -> "Stack | None":
+        """The one that states the work: `aten::addmm` within `aten::linear`."""
+        operators = [stack for stack in self.outward() if stack.site.is_operator]
+        if whole := [stack for stack in operators if _WHOLE.match(stack.site.name)]:
+            return whole[-1]
+        if operators and _CONVOLUTION.match(operators[0].site.name):
+            stating = (s for s in operators[::-1] if s.site.name in _STATES_A_CONVOLUTION)
+            return next(stating, operators[0])
+        return next(iter(operators), None)
+
+    @cached_property
+    def context(self) -> Context:
+        sites = [stack.site for stack in self.outward()]
+        if self.node:
+            # Autograd numbers operators only while gradients are on, as they are in a checkpoint.
+            within = sites[: sites.index(self.node.site)]
+            phase = "recompute" if any(site.is_numbered for site in within) else "backward"
+        elif any(_OPTIMIZER.match(site.name) for site in sites):
+            phase = "other"
+        else:
+            phase = "forward" if self.has_operator else None
+        names = [
+            site.name.partition(", ")[0]
+            for site in reversed(sites)
+            if site.kind in ("module", "annotation") and not _NO_SCOPE.match(site.name)
+        ]
+        line = next(filter(None, (site.source_line for site in sites)), None)
+        return Context("/".join(names), phase, line)
 
 
-def operator_of(innermost: Span | None) -> Span | None:
-    """The operator that states the work: `aten::addmm` within `aten::linear`."""
-    operators = [span for span in outward(innermost) if _is_operator(span)]
-    if whole := [span for span in operators if _WHOLE.match(span.name)]:
-        return whole[-1]
-    if operators and _CONVOLUTION.match(operators[0].name):
-        return next((s for s in operators[::-1] if s.name in _STATES_A_CONVOLUTION), operators[0])
-    return next(iter(operators), None)
+class Span(Struct, eq=False):
+    """One stay of a host thread at a site."""
+
+    start_ns: int
+    end_ns: int
+    stack: Stack
+    sequence: Hashable = None
+    """Autograd's number, which a backward node shares with its forward operator."""
+    parent: "Span | None" = None
+
+    def enclosing(self, stack: Stack) -> "Span":
+        span = self
+        while span.stack is not stack and span.parent:
+            span = span.parent
+        return span
+
+
+class Threads:
+    def __init__(self, spans: Mapping[str, list[Span]]) -> None:
+        self.spans = {thread: _nested(own) for thread, own in spans.items()}
+        # Operators share a number until one of them makes a node. Each thread counts its own.
+        self._forward = {
+            span.sequence: span.stack
+            for own in self.spans.values()
+            for span in own
+            if span.sequence is not None and not span.stack.node
+        }
+
+    def innermost(self, thread: str, at_ns: int) -> Span | None:
+        spans = self.spans[thread]
+        before = bisect_right(spans, at_ns, key=_START_NS)
+        span = spans[before - 1] if before else None
+        while span and span.end_ns <= at_ns:
+            span = span.parent
+        return span
+
+    def context(self, span: Span) -> Context:
+        """In the backward pass, the scope and the line are those of the forward operator."""
+        stack = span.stack
+        if not stack.node or stack.context.phase != "backward":
+            return stack.context
+        forward = self._forward.get(span.enclosing(stack.node).sequence, stack).context
+        return Context(forward.scope, "backward", forward.source_line)
 
 
 def _nested(spans: list[Span]) -> list[Span]:
     """In order, each with its parent. A step is not nested, as it starts inside a call."""
-    ordered = [span for span in spans if not marks_a_step(span.name)]
-    ordered.sort(key=lambda span: (span.start_ns, -span.end_ns))
-    previous = None
+    ordered = [span for span in spans if not span.stack.site.is_step]
+    ordered.sort(key=_END_NS, reverse=True)
+    ordered.sort(key=_START_NS)
+    parent = None
     for span in ordered:
-        span.parent = next((s for s in outward(previous) if s.end_ns > span.start_ns), None)
-        previous = span
+        while parent and parent.end_ns <= span.start_ns:
+            parent = parent.parent
+        if parent:
+            alone, known = span.stack, parent.stack.inner
+            if alone not in known:
+                known[alone] = Stack(alone.site, parent.stack)
+            span.parent, span.stack = parent, known[alone]
+        parent = span
     return ordered
-
-
-def _is_operator(span: Span) -> bool:
-    return span.kind == "operator" and not _NO_OPERATOR.match(span.name)
-
-
-def _is_backward(span: Span) -> bool:
-    return span.is_backward_node or span.name.startswith((_BACKWARD, GRADIENT))
-
-
-def _context(stack: list[Span], phase: str | None) -> Context:
-    names = [
-        span.name.partition(", ")[0]
-        for span in reversed(stack)
-        if span.kind in ("module", "annotation") and not _NO_SCOPE.match(span.name)
-    ]
-    lines = (span.name if span.kind == "frame" else span.source_line for span in stack)
-    return Context("/".join(names), phase, next(filter(None, lines), None))
