@@ -15,7 +15,7 @@ from ..model import (
     built_in_devices,
     load_hardware,
 )
-from ..model.devices import vendor_devices
+from ..model.device_files import vendor_devices
 from ..results import Analysis, DeviceDescription, RuleDescription
 from .calibration import calibrate
 from .inputs import StepsLike, to_steps

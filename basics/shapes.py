@@ -74,6 +74,10 @@ class Array:
 Shape = Array | tuple["Shape", ...]
 
 
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
 def _numbers(text: str | None) -> tuple[int, ...]:
     """`<=8` is a dynamic size at its bound; `?` and `*` have no size."""
     parts = (part.strip(" <=") for part in (text or "").split(",") if part.strip())

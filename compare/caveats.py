@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..basics.units import format_percent
-from ..model.devices import vendor_devices
+from ..model.device_files import vendor_devices
 from ..results import Analysis
 from ..results.exports import ExportAnalysis
 from ..store import Store

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..basics.units import format_quantity
 from ..model import DEFAULT_DEVICE, Hardware, built_in_devices, find_hardware, load_hardware
-from ..model.devices import devices_called, vendor_devices
+from ..model.device_files import devices_called, vendor_devices
 from ..store import Store
 from ..texts import text
 

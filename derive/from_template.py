@@ -42,6 +42,7 @@ def from_template(
         raise InputError(f"--mask is for attention, and {label} has none")
     if scores and mask and checked_mask(mask, read_variables(document["vars"], variables, label)):
         scores["mask"] = f"{scores['mask']},{mask}" if "mask" in scores else mask
+        document["steps"] = as_one_kernel(document["steps"])  # only such a kernel skips scores
     document["steps"] = _in_phase(document["steps"], phase or "forward", label)
     if mesh:
         shard(document, mesh, label)

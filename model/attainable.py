@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable
 
 from ..basics.dtypes import BITS
+from ..basics.shapes import round_up
 from ..basics.units import NS_PER_S
 from .attainable_figures import MatmulKind
 from .costs.formulas import FORWARD_MATMULS
@@ -81,8 +82,8 @@ def _compute_ns(hardware: Hardware, dot: Dot) -> float:
         return time_ns
     if side := hardware.per_core.mxu_size:  # even aligned sizes may not fill the array
         lanes = hardware.rates.alignment.elements
-        for size in (_rounded_up(dot.n, lanes), _rounded_up(dot.k, lanes)):
-            time_ns *= _rounded_up(size, side) / size
+        for size in (round_up(dot.n, lanes), round_up(dot.k, lanes)):
+            time_ns *= round_up(size, side) / size
     tiles = (dot.batch or 1) * math.ceil(dot.m / _WAVE_TILE) * math.ceil(dot.n / _WAVE_TILE)
     if (waves := tiles / hardware.cores_per_device) > 1:
         time_ns *= 1 + rates.wave_loss * (math.ceil(waves) / waves - 1)
@@ -92,7 +93,7 @@ def _compute_ns(hardware: Hardware, dot: Dot) -> float:
 def score_ns(hardware: Hardware, head_dim: int, value_dim: int, dtype: str) -> float:
     """For one score of a fused attention's forward pass: its two products, and its softmax."""
     rates, lanes = hardware.rates.attention, hardware.rates.alignment.elements
-    widths = _rounded_up(head_dim, lanes) + _rounded_up(value_dim, lanes)
+    widths = round_up(head_dim, lanes) + round_up(value_dim, lanes)
     matrix_s = 2 * widths / hardware.mxu_flops_per_s([dtype]) / rates.efficiency
     vector_peak = hardware.vpu_flops_per_s or hardware.mxu_flops_per_s() / _MATRIX_PER_VECTOR_FLOP
     vector_s = rates.vector_flops_per_score / vector_peak
@@ -114,10 +115,6 @@ def _attention_ns(hardware: Hardware, attention: Attention) -> float:
     return forward_ns * ratio * attention.matmuls / FORWARD_MATMULS
 
 
-def _rounded_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
-
-
 def _least_multiple(hardware: Hardware, dtype: str) -> int:
     alignment = hardware.rates.alignment
     return max(alignment.elements, alignment.row_bytes * 8 // BITS.get(dtype, 16))
@@ -133,15 +130,15 @@ def aligned_size(hardware: Hardware, size: int, dtype: str) -> int:
     if is_aligned(hardware, size, dtype):
         return size
     least = _least_multiple(hardware, dtype)
-    roomy = _rounded_up(size, max(least, _ROOMY_MULTIPLE))
-    return roomy if roomy <= size * (1 + _ROOMY_WASTE) else _rounded_up(size, least)
+    roomy = round_up(size, max(least, _ROOMY_MULTIPLE))
+    return roomy if roomy <= size * (1 + _ROOMY_WASTE) else round_up(size, least)
 
 
 def misalignment_slowdown(hardware: Hardware, dot: Dot) -> float:
     """How many times longer the matrix units take than `attainable_ns` allows, for odd sizes."""
     dtype = max(dot.dtypes, key=lambda dtype: BITS.get(dtype, 16), default="bf16")
     odd = [size for size in (dot.n, dot.k) if size > 1 and not is_aligned(hardware, size, dtype)]
-    padding = math.prod(_rounded_up(size, _least_multiple(hardware, dtype)) / size for size in odd)
+    padding = math.prod(round_up(size, _least_multiple(hardware, dtype)) / size for size in odd)
     # True f32 runs on the vector units, which take any size.
     has_fallback = odd and matmul_kind(dot.dtypes, dot.precision) != "highest"
     return padding * (hardware.rates.alignment.slowdown if has_fallback else 1)

@@ -5,21 +5,20 @@ Figures are latencies and shares of a peak, so a chip with no measurements can b
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from .device_figures import Factor, Section
 
 Duration = Annotated[float, Field(ge=0, le=1e9)]
 Amount = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(gt=0, le=1)]
-Factor = Annotated[float, Field(ge=1, le=100)]
 MatmulKind = Literal["bf16", "f8", "f32", "highest"]
 """`f8` is any narrower dtype, `f32` one pass over f32 (TF32 on a GPU), `highest` true f32."""
 
 PARTS = ("memory", "matmul", "attention", "alignment", "host")
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Part(Section):
     source: str = "the hardware file"
     measured_on: str = ""
     """The device whose file states this part. It is filled in as the file is read."""
@@ -75,9 +74,7 @@ class HostRates(Part):
     """The host stages such a copy through a pinned buffer, whatever the link."""
 
 
-class Attainable(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Attainable(Section):
     like: str | None = None
     """The built-in device that lends the parts which are left out."""
     memory: MemoryRates | None = None
@@ -87,10 +84,8 @@ class Attainable(BaseModel):
     host: HostRates | None = None
 
 
-class Rates(BaseModel):
+class Rates(Section):
     """Every part, a device's own or borrowed."""
-
-    model_config = ConfigDict(frozen=True)
 
     memory: MemoryRates
     matmul: MatmulRates

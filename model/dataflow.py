@@ -48,6 +48,24 @@ def values_of(steps: Sequence[Step]) -> list[Value]:
     return values
 
 
+class Flow:
+    """The values of some steps, by the step and the name that they are read or written under."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps, self.values = steps, values_of(steps)
+        self.read = {(at, v.tensor.name): v for v in self.values for at in v.readers}
+        self.written = {(v.producer, v.tensor.name): v for v in self.values}
+
+    def inputs_of(self, at: int) -> list[Value]:
+        return [self.read[at, tensor.name] for tensor in self.steps[at].inputs]
+
+    def outputs_of(self, at: int) -> list[Value]:
+        return [self.written[at, tensor.name] for tensor in self.steps[at].outputs]
+
+    def producers(self, at: int) -> list[int]:
+        return [value.producer for value in self.inputs_of(at) if value.producer is not None]
+
+
 def declared_groups(steps: Sequence[Step]) -> list[int]:
     """For each step, the number of the fused group that it is in."""
     return list(accumulate((not step.fusable_with_prev for step in steps[1:]), initial=0))

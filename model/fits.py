@@ -9,7 +9,7 @@ from itertools import accumulate
 from ..results.fits import MemoryFit, MemoryPart
 from .dataflow import Value, declared_groups, values_of
 from .devices import Hardware
-from .step_format import Step
+from .steps import Step, Steps
 
 _NAMES_KEPT = 3
 
@@ -25,7 +25,8 @@ class _Buffer:
     """The steps between which it is in memory."""
 
 
-def _buffers(steps: Sequence[Step]) -> list[_Buffer]:
+def _buffers(checked: Steps) -> list[_Buffer]:
+    steps, devices = checked.steps, math.prod(checked.mesh.values())
     groups = declared_groups(steps)
     last_of = {group: at for at, group in enumerate(groups)}
     first_of = {group: at for at, group in reversed(list(enumerate(groups)))}
@@ -40,7 +41,9 @@ def _buffers(steps: Sequence[Step]) -> list[_Buffer]:
         holds, copies = _content(value, steps)
         first = 0 if made_by is None else first_of[groups[made_by]]
         last = len(steps) - 1 if is_kept else last_of[groups[value.readers[-1]]]
-        sizes = (copies * value.tensor.array.logical_bytes, copies * value.tensor.global_bytes)
+        # A step may use only a part of what its device holds, as of a layer's experts.
+        held_bytes = max(value.tensor.array.logical_bytes, value.tensor.global_bytes // devices)
+        sizes = (copies * held_bytes, copies * value.tensor.global_bytes)
         buffer, earlier = _Buffer(name, holds, *sizes, first, last), latest.get(name)
         is_updated = made_by is not None and any(t.name == name for t in steps[made_by].inputs)
         if is_updated and earlier and earlier.size_bytes >= buffer.size_bytes:
@@ -74,13 +77,13 @@ def _sum_at_each_step(
     return list(accumulate(changes[:-1]))
 
 
-def live_bytes(steps: Sequence[Step]) -> list[int]:
+def live_bytes(steps: Steps) -> list[int]:
     """What one device holds while each step runs."""
-    return _sum_at_each_step(_buffers(steps), len(steps), lambda buffer: buffer.size_bytes)
+    return _sum_at_each_step(_buffers(steps), len(steps.steps), lambda buffer: buffer.size_bytes)
 
 
-def memory_fit(steps: Sequence[Step], hardware: Hardware) -> MemoryFit:
-    buffers = _buffers(steps)
+def memory_fit(checked: Steps, hardware: Hardware) -> MemoryFit:
+    steps, buffers = checked.steps, _buffers(checked)
     sizes = _sum_at_each_step(buffers, len(steps), lambda buffer: buffer.size_bytes)
     total_bytes = max(_sum_at_each_step(buffers, len(steps), lambda buffer: buffer.global_bytes))
     peak = sizes.index(max(sizes))

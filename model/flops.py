@@ -2,10 +2,12 @@
 
 import math
 from collections import ChainMap
+from dataclasses import replace
 
 from ..basics.errors import InputError
 from ..texts import text
 from .costs import matmul_flops
+from .costs.work import Dot
 from .indexing import indexing_of
 from .op_types import (
     CONVOLUTIONS,
@@ -118,6 +120,21 @@ def contraction_sizes(step: Step) -> list[int]:
     is_filter = len(right) >= 4 and left[-1:] == right[-2:-1] and left[:-2] != right[:-2]
     window = [math.prod(right[:-1])] if is_filter else []
     return list(dict.fromkeys(fitting + several_axes + window))
+
+
+def dot_of(step: Step, flops: float = 0) -> Dot:
+    """Its sizes are 0 where its shapes do not show them."""
+    dot = Dot(flops, dtypes=tuple(step.operand_dtypes), precision=step.precision)
+    if step.op_type in CONVOLUTIONS:
+        return dot
+    indexing = indexing_of(step)
+    if not indexing or len(indexing.inputs) < 2:
+        return replace(dot, k=next(iter(contraction_sizes(step)), 0))
+    sizes, result = indexing.sizes(step), set(indexing.outputs[0])
+    left, right = set(indexing.inputs[0]), set(indexing.inputs[1])
+    roles = (left & right & result, left - right, right - left, (left & right) - result)
+    batch, m, n, k = (math.prod(sizes[label] for label in role if label) for role in roles)
+    return replace(dot, batch=batch, m=m, n=n, k=k)
 
 
 def _implied_flops(step: Step) -> list[int]:

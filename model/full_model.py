@@ -27,7 +27,7 @@ def roofline_model(
 ) -> TheoryReport:
     """All that needs no search: times, memory and throughput."""
     report = model_steps(steps, hardware, device_assumed=device_assumed)
-    report.memory, report.scopes = memory_fit(steps.steps, hardware), roll_up(report.steps)
+    report.memory, report.scopes = memory_fit(steps, hardware), roll_up(report.steps)
     if steps.workload:
         report.throughput = throughput(steps.workload, steps.mesh, report.theory, hardware)
     if report.theory.link_time_ns is None:

@@ -14,8 +14,7 @@ from .fits import live_bytes
 from .sharding import link_bytes
 from .steps import Steps
 
-BOUNDS: tuple[Bound, Bound, Bound] = ("MXU", "VPU", "HBM")
-_UNITS: tuple[Bound, ...] = (*BOUNDS, "ICI")
+_UNITS: tuple[Bound, ...] = ("MXU", "VPU", "HBM", "ICI")
 _ADDING_UP = Theory.model_fields.keys() - {"arithmetic_intensity", "bound", "min_time_bound"}
 _COMBINED_BY = {"memory_bytes": max, "fits": all}
 
@@ -47,12 +46,20 @@ def by_group(loads: Sequence[_Times], groups: Sequence[object]) -> dict[object, 
 
 
 def shares_ns(loads: Sequence[Sequence[float]], groups: Sequence[object]) -> list[float]:
-    """A group's units overlap. Its time is shared in proportion to each member's time alone."""
-    overlap = {
-        group: max(map(sum, zip(*members, strict=True))) / (sum(map(max, members)) or 1)
-        for group, members in by_group(loads, groups).items()
-    }
-    return [max(load) * overlap[group] for load, group in zip(loads, groups, strict=True)]
+    """A group's units overlap, and its members share its time.
+
+    Each gets its whole time on the MXU, which comes first in a load, so that none beats the peak.
+    The rest is shared in proportion to what each would take beyond that alone.
+    """
+
+    def exposed_share(members: list[Sequence[float]]) -> float:
+        totals_ns = [*map(sum, zip(*members, strict=True))]
+        beyond_ns = sum(max(load) - load[0] for load in members)
+        return (max(totals_ns) - totals_ns[0]) / (beyond_ns or 1)
+
+    exposed = {group: exposed_share(its) for group, its in by_group(loads, groups).items()}
+    pairs = zip(loads, groups, strict=True)
+    return [load[0] + (max(load) - load[0]) * exposed[group] for load, group in pairs]
 
 
 def theory_of(
@@ -87,7 +94,7 @@ def theory_of(
             )
         )
     capacity_bytes = hardware.hbm_capacity_bytes if hardware else None
-    for theory, size_bytes in zip(theories, live_bytes(steps.steps), strict=True):
+    for theory, size_bytes in zip(theories, live_bytes(steps), strict=True):
         theory.memory_bytes = size_bytes // shards
         theory.fits = theory.memory_bytes <= capacity_bytes if capacity_bytes else None
     if hardware is None:
@@ -182,11 +189,17 @@ def model_steps(steps: Steps, hardware: Hardware, *, device_assumed: bool = Fals
         hardware=hardware.describe(matrix_dtypes(steps)),
         theory=add_theories(theories),
         steps=[
-            StepTheory(name=step.name, op_type=step.op_type, fusion_group=group, theory=theory)
+            StepTheory(
+                name=step.name,
+                op_type=step.op_type,
+                fusion_group=group,
+                theory=theory,
+                roofline_time_ns=max(unit_times_ns(theory, theory.hbm_time_ns)),
+            )
             for step, group, theory in rows
         ],
         warnings=list(steps.warnings),
-        attainable_notes=attainable_notes(steps.steps, hardware),
+        attainable_notes=attainable_notes(steps.steps, theories, hardware),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..results.theory import ScopeTheory, StepTheory, Theory
-from .roofline import add_theories
+from .roofline import add_theories, share_floor
 
 MAX_DEPTH = 4
 
@@ -21,6 +21,11 @@ def roll_up(steps: Sequence[StepTheory]) -> list[ScopeTheory]:
         return [position[path[:depth]] for depth in range(1, len(path) + 1)]
 
     return [
-        ScopeTheory(name="/".join(path), theory=add_theories(members[path]))
+        ScopeTheory(name="/".join(path), theory=_alone(add_theories(members[path])))
         for path in sorted(members, key=tree_order)
     ]
+
+
+def _alone(theory: Theory) -> Theory:
+    share_floor([theory])
+    return theory

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..basics.errors import InputError
-from .dataflow import Value, values_of
+from .dataflow import Flow
 from .flops import grouped_operand
 from .masks import Mask
 from .op_types import is_elementwise, is_movement
@@ -26,19 +26,14 @@ def spread_masks(steps: Sequence[Step], places: Sequence[str]) -> None:
 
 class _Scores:
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._steps = steps
-        self._read: dict[tuple[int, str], Value] = {}
-        self._written: dict[tuple[int | None, str], Value] = {}
-        for value in values_of(steps):
-            self._written[value.producer, value.tensor.name] = value
-            self._read |= {(reader, value.tensor.name): value for reader in value.readers}
+        self._steps, self._flow = steps, Flow(steps)
         self._masks: dict[int, Mask] = {}
         """By the id of each use of a tensor of scores."""
 
     def follow_forward(self, index: int) -> None:
         step = self._steps[index]
         for tensor in step.inputs:
-            made = self._read[index, tensor.name]
+            made = self._flow.read[index, tensor.name]
             inherited = self._masks.get(id(made.tensor)) if made.producer is not None else None
             if inherited and step.family != "collective":
                 lengths = {"queries": inherited.queries, "keys": inherited.keys}
@@ -52,7 +47,7 @@ class _Scores:
     def follow_back(self, index: int) -> None:
         """Scores that every reader masks need not be computed."""
         step, made = self._steps[index], self._steps[index].outputs[0]
-        value = self._written[index, made.name]
+        value = self._flow.written[index, made.name]
         is_plain = step.on_mxu or is_elementwise(step.op_type) or is_movement(step.op_type)
         if step.mask or not is_plain or not value.is_intermediate or len(step.outputs) > 1:
             return

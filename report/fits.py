@@ -12,28 +12,27 @@ _UNLABELLED = ("inputs", "outputs", "temporaries")
 _LEAST_SHARE = 0.005
 
 
-def fit_blocks(report: TheoryReport, *, with_parts: bool = False) -> Iterator[Block]:
-    """What is in the memory is listed where it does not fit, or `with_parts`."""
+def fit_verdict(report: TheoryReport) -> Iterator[str]:
+    if memory := report.memory:
+        key = {True: "yes", False: "no", None: "unknown"}[report.theory.fits]
+        needed, capacity = format_bytes(memory.needed_bytes), format_bytes(memory.capacity_bytes)
+        yield text(f"fits.{key}", needed=needed, capacity=capacity)
+
+
+def memory_blocks(report: TheoryReport) -> Iterator[Block]:
+    """What is in the memory, and how many chips that takes."""
     if not (memory := report.memory):
         return
     fits = report.theory.fits
-    sizes = {
-        "needed": format_bytes(memory.needed_bytes),
-        "capacity": format_bytes(memory.capacity_bytes),
-    }
-    verdict = text({True: "fits.yes", False: "fits.no", None: "fits.unknown"}[fits], **sizes)
-    if fits is not False and not with_parts:
-        yield Paragraph([verdict])
-        return
     shown = [part for part in memory.parts if part.size_bytes >= _LEAST_SHARE * memory.needed_bytes]
     parts = text("fits.between-parts").join(_part(part, is_named=not fits) for part in shown)
-    lines = [verdict, text("fits.parts", step=memory.peak_step, parts=parts)]
+    lines = [text("fits.parts", step=memory.peak_step, parts=parts)]
     if fits is False or (memory.least_devices or 0) > 1:
         lines.append(_least(memory, report.device))
     passing_bytes = sum(part.size_bytes for part in memory.parts if part.holds == "temporaries")
     if fits is False and memory.needed_bytes - passing_bytes <= (memory.capacity_bytes or 0):
         lines.append(text("fits.without-temporaries"))
-    yield Paragraph(lines, "" if fits is not False else "bold")
+    yield Paragraph(lines)
 
 
 def _part(part: MemoryPart, *, is_named: bool) -> str:

@@ -18,7 +18,7 @@ def _fits(row: SweepRow) -> str:
 
 
 _COLUMNS: dict[str, Callable[[SweepRow], str]] = {
-    "attainable": lambda row: format_time(row.attainable_time_ns),
+    "expect": lambda row: format_time(row.attainable_time_ns),
     "floor": lambda row: format_time(row.min_time_ns),
     "bound": lambda row: row.min_time_bound or UNKNOWN,
     "tokens": lambda row: format_count(row.tokens_per_s),
@@ -28,7 +28,9 @@ _COLUMNS: dict[str, Callable[[SweepRow], str]] = {
     "fits": _fits,
 }
 _FOLDED = ("bound", "sent")
-"""Without these, two variables fit in 80 columns."""
+_OF_BYTES = ("sent", "memory", "fits")
+_MOST_COLUMNS = 9
+"""More do not fit in 80 characters, so the bytes then get a table of their own."""
 
 
 @blocks_of.register
@@ -43,16 +45,20 @@ def sweep_blocks(sweep: Sweep, *, complete: bool = False) -> Iterator[Block]:
             columns.append((name, values))
         else:
             fixed.append(f"{name}={values[0]}")
-    for key, cell in _COLUMNS.items():
-        cells = [cell(row) for row in rows]
-        if set(cells) != {UNKNOWN} and (complete or key not in _FOLDED):
-            columns.append((text(f"sweep.{key}"), cells))
-    header, cells_by_column = zip(*columns, strict=True)
+    figures = {
+        key: (text(f"sweep.{key}"), cells)
+        for key, cell in _COLUMNS.items()
+        if set(cells := [*map(cell, rows)]) != {UNKNOWN} and (complete or key not in _FOLDED)
+    }
     if fixed:
         yield Paragraph([", ".join(fixed)])
-    lines = [list(line) for line in zip(*cells_by_column, strict=True)]
-    yield Table(list(header), lines, set(range(1, len(header))))
-    notes = [text("sweep.per-device")]
+    apart = _OF_BYTES if len(columns) + len(figures) > _MOST_COLUMNS else ()
+    for is_apart in (False, True) if apart else (False,):
+        chosen = [column for key, column in figures.items() if (key in apart) == is_apart]
+        header, cells_by_column = zip(*columns, *chosen, strict=True)
+        lines = [list(line) for line in zip(*cells_by_column, strict=True)]
+        yield Table(list(header), lines, set(range(1, len(header))))
+    notes = [text("expected.meaning"), text("sweep.per-device")]
     if any(row.fits is False for row in rows):
         notes.append(text("sweep.least-chips"))
     if sweep.device_assumed:

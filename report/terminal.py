@@ -16,6 +16,11 @@ _MIN_TEXT_WIDTH = 12
 _BREAK = "\x1f"
 """Rich wraps only at white space, which Chinese lacks. This counts as some, with no width."""
 _MAY_BREAK = re.compile(r"(?<=[\u4e00-\u9fff\u3001\u3002\uff09\uff0c\uff1a\uff1b])(?=\w)")
+_GLUE = "\u2800"
+"""Stands for a space at which no line breaks. Rich breaks even at a no-break space."""
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[nµm]?s|[kMGTP]?B|%)(?!\w))")
+_IN_A_NAME = re.compile(r"(?<=[/,])(?=[^\W\d])")
+"""A cell that holds a path or a list of blocks is best broken between its parts."""
 
 
 def to_terminal(blocks: list[Block], width: int, *, color: bool) -> str:
@@ -36,12 +41,17 @@ def to_terminal(blocks: list[Block], width: int, *, color: bool) -> str:
             continue
         indent = 0 if isinstance(block, Title) else 2
         console.print(Padding(_renderable(block, width - indent), (0, 0, 1, indent), expand=False))
-    lines = output.getvalue().replace(_BREAK, "").split("\n")
+    lines = output.getvalue().replace(_BREAK, "").replace(_GLUE, " ").split("\n")
     return "\n".join(line.rstrip() for line in lines).rstrip() + "\n"
 
 
+def _cell(content: str) -> Text:
+    return Text(_IN_A_NAME.sub(_BREAK, _text(content).plain), overflow="fold")
+
+
 def _text(content: str, style: str = "") -> Text:
-    return Text(_MAY_BREAK.sub(_BREAK, printable(content)), style, overflow="fold")
+    glued = _BEFORE_A_UNIT.sub(_GLUE, printable(content))
+    return Text(_MAY_BREAK.sub(_BREAK, glued), style, overflow="fold")
 
 
 def _fits(table: Table, width: int) -> bool:
@@ -79,7 +89,7 @@ def _renderable(block: Title | Paragraph | Table | Item | Bullets, width: int) -
             justify = "right" if is_number else "left"
             table.add_column(_text(name), justify=justify, no_wrap=is_number, overflow="fold")
         for row in block.rows:
-            table.add_row(*map(_text, row))
+            table.add_row(*map(_cell, row))
         return table
     grid = RichTable.grid(padding=(0, 1))
     grid.add_column(no_wrap=True)

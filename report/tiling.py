@@ -13,8 +13,14 @@ from .document import Block, Bullets, Code, Paragraph, Table, Title, folded
 _KERNELS_SHOWN, _ROWS_SHOWN, _NAMES_SHOWN = 4, 8, 3
 
 
+def _in_scope(steps: Sequence[str]) -> list[str]:
+    """A step in the scope of the one before it goes by its own name."""
+    scopes = ["", *(name[: name.rfind("/") + 1] for name in steps)]
+    return [name.removeprefix(scope) for name, scope in zip(steps, scopes, strict=False)]
+
+
 def kernel_name(steps: Sequence[str], runs: int = 1) -> str:
-    return first_few(steps, _NAMES_SHOWN) + (f" ×{runs:,}" if runs > 1 else "")
+    return first_few(_in_scope(steps), _NAMES_SHOWN) + (f" ×{runs:,}" if runs > 1 else "")
 
 
 def shown_kernels(report: TheoryReport, *, complete: bool) -> list[int]:
@@ -27,7 +33,19 @@ def shown_kernels(report: TheoryReport, *, complete: bool) -> list[int]:
     return sorted(ranked if complete else ranked[:_KERNELS_SHOWN])
 
 
-def fusion_table(pairs: Sequence[FusionPair], *, complete: bool) -> Table:
+def kernel_blocks(report: TheoryReport, *, complete: bool) -> Iterator[Block]:
+    if report.fusion:
+        yield Title(text("fusion.title"))
+        yield _fusion_table(report.fusion, complete=complete)
+        yield Paragraph([text("fusion.legend")], "dim")
+    if report.tiling:
+        yield Title(text("tiling.kernels-title"))
+        yield _kernels_table(report.tiling, complete=complete)
+    if report.tiling and not report.show_tiling:
+        yield Paragraph([text("tiling.hint")], "dim")
+
+
+def _fusion_table(pairs: Sequence[FusionPair], *, complete: bool) -> Table:
     def answer(flag: bool | None) -> str:
         return UNKNOWN if flag is None else text("fusion.yes" if flag else "fusion.no")
 
@@ -35,7 +53,7 @@ def fusion_table(pairs: Sequence[FusionPair], *, complete: bool) -> Table:
         pairs = sorted(pairs, key=lambda pair: -pair.saved_bytes)
     rows = [
         [
-            f"{pair.first} → {pair.second}",
+            " → ".join(_in_scope([pair.first, pair.second])),
             answer(pair.declared),
             text(f"fusion.{pair.fusable}"),
             text(f"fusion.{pair.register_pressure.replace(' ', '-')}")
@@ -54,7 +72,7 @@ def fusion_table(pairs: Sequence[FusionPair], *, complete: bool) -> Table:
     return folded(Table(header, rows, {4, 5}), None if complete else _ROWS_SHOWN)
 
 
-def kernels_table(kernels: Sequence[KernelTiling], *, complete: bool) -> Table:
+def _kernels_table(kernels: Sequence[KernelTiling], *, complete: bool) -> Table:
     if not complete and len(kernels) > _ROWS_SHOWN + 1:
         kernels = sorted(kernels, key=lambda kernel: -kernel.runs * kernel.best.time_ns)
     rows = [

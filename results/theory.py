@@ -81,6 +81,7 @@ class ScopeTheory(Result):
     name: str
     """What its steps' names begin with, up to a slash."""
     theory: Theory
+    """Its `min_time_ns` is the floor of the scope alone, and no share of the whole's."""
 
 
 class StepTheory(Result):
@@ -89,6 +90,8 @@ class StepTheory(Result):
     fusion_group: int
     """Steps that are declared fused share a number."""
     theory: Theory
+    roofline_time_ns: float | None = None
+    """Of its own busiest unit, so it lies on its roof. Fused steps overlap, and add up to less."""
 
 
 class TheoryReport(Result):

@@ -29,7 +29,6 @@ def main(table):
     for (length, batch), times_ns in measured_ns(table).items():
         sizes = {"SEQ": length, "BATCH": batch, "HEADS": 32}
         steps = api.derive_steps("attention", variables=sizes, mask="causal").document
-        steps["steps"][-1]["fusable_with_prev"] = True
         blocks = [f"q={q},k={k}" for q, k in times_ns]
         (kernel,) = api.model(steps, device="v6e", blocks=blocks).tiling
         best = {axis.name: axis.block for axis in kernel.best.axes}

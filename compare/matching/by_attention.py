@@ -9,9 +9,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from ...model import Steps
-from ...model.attainable_steps import attentions_in
+from ...model.attention_steps import attentions_in
 from ...model.costs import Attention
 from ...model.costs.formulas import BACKWARD_MATMULS, FORWARD_MATMULS
+from ...model.dataflow import Flow
 from ..sources import Dot, Op, Program
 from .sizes import rounds_up
 
@@ -61,7 +62,7 @@ class AttentionMatching:
                 kernels.ops.append(op)
                 kernels.calls_left += op.runs
         self.matches: list[AttentionMatch] = []
-        for members, wanted in attentions_in(steps.steps) if self._kernels else ():
+        for members, wanted in attentions_in(Flow(steps.steps)) if self._kernels else ():
             if not any(at in named for at in members if steps.steps[at].on_mxu):
                 self.matches += self._match(members, wanted)
         self.spare_ops = list(self._spare_ops())

@@ -8,7 +8,7 @@ from itertools import accumulate, permutations
 from operator import mul
 from typing import Generic, TypeVar
 
-from ...basics.shapes import Array
+from ...basics.shapes import Array, round_up
 
 _ALIGNMENTS = (8, 16, 32, 128, 256, 512, 1024)
 _LANES = 128
@@ -36,7 +36,7 @@ def same_tensor(found: Array, wanted: Array, shards: int = 1) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def _roundings(size: int) -> set[int]:
-    return {size, *(-(-size // unit) * unit for unit in _ALIGNMENTS)}
+    return {size, *(round_up(size, unit) for unit in _ALIGNMENTS)}
 
 
 def rounds_up(size: int, to: int) -> bool:

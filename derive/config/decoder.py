@@ -68,7 +68,7 @@ class ForwardPass:
         x = self._summed("sum", block.look_up("lookup", tokens, table))
         if "POSITIONS" in self._decoder.sizes:
             learned = block.matrix("positions", [unsplit("p", "POSITIONS"), _MODEL], ())
-            indices = Array("positions", (self._kept_positions,), "s32")
+            indices = Array("positions", (self.batch, self._kept_positions), "s32")
             x = block.add("add_positions", x, block.look_up("positions", indices, learned))
         return x, table
 

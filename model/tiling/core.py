@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ...basics.dtypes import BITS
+from ...basics.shapes import round_up
 from ...basics.units import NS_PER_S
+from ..device_figures import KernelFigures
 from ..devices import Hardware
-from ..kernel_figures import KernelFigures
 
 WORD_BITS = 32
 """A lane's width. Narrower values are packed in memory, and widened to it for arithmetic."""
@@ -48,10 +49,6 @@ def _padded_bytes(dims: tuple[int, ...], bits: int, sublanes: int, lanes: int) -
     packed = max(WORD_BITS // bits, 1)
     rows = round_up(rows, packed * sublanes if rows > sublanes else packed)
     return math.prod(leading) * rows * round_up(columns, lanes) * bits // 8
-
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
 
 
 def mxu_fill(m: int, n: int, k: int, mxu_size: int) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..attainable import score_ns
-from ..dataflow import Value, values_of
+from ..dataflow import Flow, Value
 from ..devices import Hardware
 from ..indexing import Indexing, Labels, indexing_of, transposed_dimensions
 from ..steps import Steps, Tensor
@@ -32,19 +32,14 @@ class Nests:
     """Makes the nest of any run of steps, in time that depends only on the run's length."""
 
     def __init__(self, steps: Steps, hardware: Hardware) -> None:
-        self.steps, self.hardware = steps, hardware
-        self.read: dict[tuple[int, str], Value] = {}
-        self.written: dict[tuple[int | None, str], Value] = {}
-        for value in values_of(steps.steps):
-            self.written[value.producer, value.tensor.name] = value
-            self.read |= {(reader, value.tensor.name): value for reader in value.readers}
+        self.steps, self.hardware, self._flow = steps, hardware, Flow(steps.steps)
 
     def tiled(self, members: Sequence[int]) -> Nest | None:
         """None where a step's shapes do not show its loops, or they are too many to search."""
         indexings: dict[int, Indexing] = {}
         for index in members:
             step = self.steps.steps[index]
-            made = {t.name for t in step.inputs if self.read[index, t.name].producer in indexings}
+            made = {v.tensor.name for v in self._flow.inputs_of(index) if v.producer in indexings}
             if (indexing := indexing_of(step, made)) is None:
                 return None
             indexings[index] = indexing
@@ -56,18 +51,16 @@ class Nests:
         lanes, inside = self.hardware.per_core.lanes or 1, set(members)
         values = {id(v): v for index in members for v, _, _ in self.tensors_of(index)}
         places = {key: at for at, key in enumerate(values)}
-        windows = [
-            Window(
-                t.name,
-                t.dtype,
-                (-(-t.array.elements // lanes), lanes),
-                (0, None),
-                role_of(value, inside),
-                _share_of(value, inside),
+
+        def window(value: Value) -> Window:
+            """Only the part that is touched streams through."""
+            tensor = value.tensor
+            rows = math.ceil(tensor.array.elements * _share_of(value, inside) / lanes)
+            return Window(
+                tensor.name, tensor.dtype, (rows, lanes), (0, None), role_of(value, inside)
             )
-            for value in values.values()
-            for t in [value.tensor]
-        ]
+
+        windows = [*map(window, values.values())]
 
         def touched(index: int, *, is_write: bool) -> tuple[int, ...]:
             return tuple(places[id(v)] for v, _, w in self.tensors_of(index) if w == is_write)
@@ -81,8 +74,8 @@ class Nests:
 
     def tensors_of(self, index: int) -> Iterator[tuple[Value, Tensor, bool]]:
         step = self.steps.steps[index]
-        yield from ((self.read[index, t.name], t, False) for t in step.inputs)
-        yield from ((self.written[index, t.name], t, True) for t in step.outputs)
+        yield from ((self._flow.read[index, t.name], t, False) for t in step.inputs)
+        yield from ((self._flow.written[index, t.name], t, True) for t in step.outputs)
 
     def work(
         self, index: int, axes: frozenset[int], reads: tuple[int, ...], writes: tuple[int, ...]

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import combinations, islice, permutations
 
+from ...basics.shapes import round_up
 from ..table import limit
-from .core import Core, round_up
+from .core import Core
 from .nest import Nest
 from .plan import Plan
 

@@ -2,11 +2,10 @@
 
 import math
 
-from ...basics.shapes import Array
+from ...basics.shapes import Array, round_up
 from ...basics.units import NS_PER_S
 from ...results.tiling import AxisTiling, BlockSpec, Tiling
 from ..table import limit
-from .core import round_up
 from .plan import Plan
 
 _MIB = 1 << 20

@@ -91,6 +91,10 @@ def test_the_same_steps_hold_its_compiled_program_to_the_ideal():
     assert analysis.theory.mxu_flops == pytest.approx(matmul_flops + attention_flops, rel=0.001)
 
 
+def test_learned_positions_in_training():
+    assert report(models.GPT2, "train", variables={"BATCH": 16}).warnings == []
+
+
 def test_master_weights_are_optimizer_state():
     plain, master = (report(SMALL, "train", weights=dtype) for dtype in (None, "f32"))
     matrices = SMALL_MATRICES + 2 * 1024 * 32768
@@ -252,7 +256,7 @@ def test_a_mesh_shares_the_work_and_loses_none(config, phase, mesh):
     mesh = {axis: size for axis, size in mesh.items() if has_experts or axis != "ep"}
     variables = {"BATCH": 64, "SEQ": 256}
     alone, split = (report(config, phase, variables=variables, mesh=m) for m in (None, mesh))
-    assert split.warnings == []
+    assert split.warnings == alone.warnings == []
     assert split.throughput.model_flops == alone.throughput.model_flops
     all_flops = split.theory.mxu_flops * split.throughput.devices
     assert alone.theory.mxu_flops * 0.999 <= all_flops < alone.theory.mxu_flops * 1.1

@@ -9,7 +9,7 @@ import pytest
 from export_samples import ncu, nsys, save, tt_metal, xctrace
 from samples import ATTENTION_STEPS, FIXTURES, ROOT, SHARED, ledger_of, matmul_steps, needs_shared
 from tpuperf_gap import api
-from tpuperf_gap.model.devices import devices_called, find_hardware, vendor_devices
+from tpuperf_gap.model.device_files import devices_called, find_hardware, vendor_devices
 from tpuperf_gap.texts import in_language
 from xplane_builder import Capture
 

@@ -1,4 +1,5 @@
 import csv
+import json
 import random
 import runpy
 from collections import defaultdict
@@ -106,9 +107,23 @@ def test_odd_sizes_cost_in_the_model_but_not_in_a_ledgers_limit():
     steps, hardware = matmul_steps(8192, 4095, 4095), load_hardware("h100")
     report = api.model(steps, device=hardware)
     assert report.theory.attainable_time_ns == pytest.approx(1_808_000, rel=0.05)
-    assert "Use 4,096" in report.attainable_notes[0]
+    assert "to use is 4,096" in report.attainable_notes[0]
     (aligned,) = theory_of(parse_steps(steps), hardware)
     assert aligned.attainable_time_ns == pytest.approx(344_000, rel=0.05)
+
+
+def test_an_odd_size_that_costs_next_to_nothing_is_not_named():
+    """A router has a column for each of 8 experts."""
+    assert api.model(api.derive_steps("moe").document, device="v6e").attainable_notes == []
+
+
+def test_a_gradient_with_both_passes_takes_as_long_as_the_two_kernels():
+    steps = api.derive_steps("attention", phase="train", variables={"HEADS": 16}).document
+    shared = [its for its in steps["steps"] if not its["name"].endswith("_again")]
+    once = json.loads(json.dumps(steps | {"steps": shared}).replace("_again", ""))
+    assert theory(once, "v6e").attainable_time_ns == pytest.approx(
+        theory(steps, "v6e").attainable_time_ns, rel=0.01
+    )
 
 
 def test_alignment():
@@ -133,8 +148,8 @@ def test_borrowed_rates_are_said_and_own_ones_change_a_runs_id(write_json):
     content = {"base": "h100", "name": "mine", "attainable": {"memory": memory}}
     own = load_hardware(write_json("b.json", content))
     assert "borrowed" not in load_hardware("h100").rates_note
-    assert "attention borrowed from h100" in plain.describe().attainable_note
-    assert "bandwidth from measurements of mine" in own.rates_note
+    assert "attention are borrowed from h100" in plain.describe().attainable_note
+    assert "bandwidth were measured on mine" in own.rates_note
     assert attainable_ns(own, hbm_bytes=3.35e9) == pytest.approx(2e6)
     assert own.identity() != plain.identity()
 
@@ -170,7 +185,7 @@ def test_the_proposed_blocks_of_causal_attention_measure_near_the_best(table):
         report = api.model(
             api.derive_steps("gqa", variables=sizes, mask="causal").document, device="v6e"
         )
-        tiling = report.fusion[-1].fused_tiling
+        (tiling,) = (kernel.best for kernel in report.tiling)
         blocks = {axis.name: axis.block for axis in tiling.axes}
         measured_ns = times_ns[blocks["q"], blocks["k"]]
         assert measured_ns <= 1.1 * min(times_ns.values())

@@ -4,7 +4,7 @@ import pytest
 from samples import matmul_steps
 from tpuperf_gap import api
 from tpuperf_gap.model import built_in_devices, find_hardware, load_hardware
-from tpuperf_gap.model.devices import vendor_devices
+from tpuperf_gap.model.device_files import vendor_devices
 from xplane_builder import Capture
 
 CHIPS = ["v2", "v3", "v4", "v5e", "v5p", "v6e", "v7x"]

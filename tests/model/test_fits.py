@@ -56,6 +56,13 @@ def test_a_replicated_array_counts_once_towards_the_chips():
     assert (result.theory.fits, result.memory.least_chips) == (False, 4)  # 137.5 GB, 34.4 each
 
 
+def test_the_experts_that_no_token_touches_are_in_memory_too():
+    steps = api.derive_steps("moe", variables={"TOKENS": 4, "EXPERTS": 2048}).document
+    theory, expert_bytes = api.model(steps, device="v6e").theory, 2 * 4096 * 2048 * 2
+    assert theory.memory_bytes == pytest.approx(2048 * expert_bytes, rel=0.01) and not theory.fits
+    assert theory.min_hbm_bytes == pytest.approx(8 * expert_bytes + 4096 * 2048 * 2, rel=0.01)
+
+
 def test_a_v7x_device_has_half_of_its_chips_memory():
     result = api.model([step("copy", "copy", [mib("x", 70_000)], mib("y", 70_000))], device="v7x")
     assert result.theory.fits is False

@@ -1,7 +1,8 @@
+import random
 import re
 
 import pytest
-from samples import matmul_steps, step, tensor
+from samples import ROOT, matmul_steps, step, tensor
 from tpuperf_gap import api
 from tpuperf_gap.model import load_hardware
 from tpuperf_gap.report.html.analysis import _ideal_points
@@ -58,4 +59,36 @@ def test_no_ideal_lies_above_its_roof(template):
 
 def test_the_time_to_expect_heads_the_report(cli, write_json):
     lines = cli("model", write_json("steps.json", matmul_steps()))[1].splitlines()
-    assert re.match(r"  expect [\d.]+ µs", lines[2]) and lines[3].endswith("the ideal")
+    assert re.match(r"  expect [\d.]+ µs +floor 119.0 µs", lines[2])  # 2 × 4096³ at 1,155 TFLOP/s
+    assert lines[3].startswith("  It fits in memory")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_step_lies_above_its_roof_and_the_steps_add_up(seed):
+    rng = random.Random(seed)
+    steps = random_steps(rng, rng.randint(1, 8), (8, 200, 512, 8192))
+    report = api.model(steps if seed else ROOT / "examples" / "attention.steps.json")
+    for its in report.steps:
+        mxu_ns = its.theory.mxu_time_ns
+        assert min(its.theory.time_ns, its.theory.min_time_ns) >= mxu_ns
+        assert its.roofline_time_ns >= max(mxu_ns, its.theory.vpu_time_ns, its.theory.hbm_time_ns)
+    total = report.theory
+    assert total.min_time_ns == pytest.approx(max(total.mxu_time_ns, total.min_hbm_time_ns))
+
+
+def test_a_scope_has_a_floor_of_its_own():
+    x, y = tensor("x", 4096, 4096), tensor("y", 4096, 4096)
+    steps = [matmul_steps()[0] | {"name": "dense/product"}, step("vector/f", "elementwise", [x], y)]
+    floors_ns = [scope.theory.min_time_ns for scope in api.model(steps).scopes]
+    assert floors_ns == pytest.approx([2 * 4096**3 / 1155e3, 4 * 4096**2 / 3700])
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--all"], ["--set=BATCH=8,64", "--set=SEQ=64,128", "--all"]]
+)
+def test_a_whole_models_report_keeps_to_80_columns(cli, write_json, monkeypatch, flags):
+    monkeypatch.setenv("COLUMNS", "80")
+    steps = api.derive_steps(ROOT / "examples" / "config.json", phase="train", mesh="fsdp=8")
+    lines = cli("model", write_json("steps.json", steps.document), *flags)[1].splitlines()
+    assert max(map(len, lines)) <= 80
+    assert any(re.search(r"^  (scope|device) .* expect .* floor", line) for line in lines)

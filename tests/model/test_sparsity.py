@@ -98,6 +98,14 @@ def test_eight_rows_touch_eight_experts(keys):
     assert found.min_hbm_bytes == 2 * (8 * 4096 * 2048 + 8 * 4096 + 8 * 2048)
 
 
+def test_a_grouped_matmuls_kernel_streams_only_those_experts():
+    inputs = [tensor("x", 8, 4096), tensor("w", 256, 4096, 2048)]
+    report = api.model([step("experts", "ragged_dot", inputs, tensor("y", 8, 2048))], device="v6e")
+    (best,) = (kernel.best for kernel in report.tiling)
+    assert best.bottleneck == "HBM_BW"
+    assert best.time_ns == pytest.approx(2 * 8 * 4096 * 2048 / 1640, rel=0.05)
+
+
 def test_a_table_is_read_whole_only_by_the_step_that_needs_it_all():
     table, rows = tensor("table", 32000, 512), tensor("rows", 16, 512)
     lookup = step("embed", "gather", [table], rows)
