@@ -89,7 +89,8 @@ class AttentionMatching:
         scores, heads = first.outputs[0], found.batch * found.heads * self._shards
         if kernels.is_paged:
             return first.repeat * self._is_within(members, wanted, found)
-        for keys in (size for size in scores.shape if rounds_up(size, found.keys)):
+        # A small batch rounds up to the keys too, so the largest size goes first.
+        for keys in sorted((n for n in scores.shape if rounds_up(n, found.keys)), reverse=True):
             rows = scores.array.elements // keys
             if rows % heads == 0 and rounds_up(rows // heads, found.queries):
                 return first.repeat

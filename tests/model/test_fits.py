@@ -94,4 +94,4 @@ def test_a_cache_of_137_gb(cli):
     assert api.model(path, device="v6e").theory.fits is False
     shown = " ".join(cli("model", path, "--device", "v6e")[1].split())
     # With the 2.1 GB of scores, it is just over four chips of 34.4 GB.
-    assert "does not fit" in shown and "137.4 GB (K, V" in shown and "at least 5 " in shown
+    assert "does not fit" in shown and "137.4 GB (K, V" in shown and "5 or more " in shown

@@ -2,6 +2,7 @@ import random
 import re
 
 import pytest
+from random_steps import random_steps
 from samples import ROOT, matmul_steps, step, tensor
 from tpuperf_gap import api
 from tpuperf_gap.model import load_hardware

@@ -48,12 +48,16 @@ def test_a_causal_mask_keeps_the_triangle_in_every_step():
     assert found.mxu_flops == 2 * 2 * pairs * 128
     assert found.vpu_flops == (1 + 5) * pairs
     assert found.min_hbm_bytes == 4 * 4096 * 128 * 2
-    assert found.hbm_bytes == found.min_hbm_bytes + 2 * pairs * 2  # P is written, and read
+    assert found.hbm_bytes == found.min_hbm_bytes  # a masked template is one kernel
+    apart = attention("causal")
+    apart["steps"][-1]["fusable_with_prev"] = False
+    assert theory(apart).hbm_bytes == found.min_hbm_bytes + 2 * pairs * 2  # P is written, and read
 
 
 @pytest.mark.parametrize("places", [[1], [2], [0, 1, 2, 3], [2, 3]])
 def test_it_is_all_one_which_step_states_the_mask(places):
     document = attention()
+    document["steps"][-1]["fusable_with_prev"] = True
     for at in places:
         document["steps"][at]["mask"] = {"Causal": True}
     assert theory(document) == theory(attention("causal"))
