@@ -306,7 +306,7 @@ def test_the_command_takes_a_folder_and_its_file_serves_model(cli, tmp_path):
     flags = ["--phase", "train", "--mesh", "fsdp=8", "--set", "BATCH=16", "-o", steps]
     assert cli("steps", EXAMPLE.parent, *flags) == (0, "", "")
     shown = cli("model", steps, "--device", "v6e")[1]
-    assert "global batch 16" in shown and "MFU" in shown and "    attention " in shown
+    assert "global batch: 16" in shown and "MFU" in shown and "    attention " in shown
     result = json.loads(cli("model", steps, "--device", "v6e", "-f", "json")[1])
     seconds = result["theory"]["attainable_time_ns"] / 1e9
     assert result["throughput"]["tokens_per_s"] == pytest.approx(16 * 4096 / seconds)

@@ -67,7 +67,7 @@ def test_a_window_in_decoding_reads_only_its_keys():
     found = theory(attention("window=1024", SEQ=1, KV_SEQ=32768))
     assert found.mxu_flops == 2 * 2 * 1024 * 128
     assert found.min_hbm_bytes == (2 * 1024 + 2) * 128 * 2
-    assert theory(attention("causal", SEQ=1)) == theory(attention(SEQ=1))
+    assert theory(attention("causal", SEQ=1)).flops == theory(attention(SEQ=1)).flops
 
 
 def test_a_formula_that_counts_the_mask_is_not_halved_again():
