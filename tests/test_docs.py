@@ -19,12 +19,13 @@ from tpuperf_gap.results import Analysis
 
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
-    for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    for path in (ROOT / "README.md", ROOT / "SKILL.md", *sorted((ROOT / "docs").glob("*.md")))
 }
 COMMANDS = typer.main.get_command(load_commands()).commands
 NEEDS_THE_READERS_OWN = re.compile(r"://|profile_dir")
 """A bucket, a cluster, a capture or a kernel. Such a command is checked, and not run."""
 PRINTED = {
+    "SKILL.md": r'(?s)"id":"round-trip-.*"present":.*"direction": "faster".*REGRESSION',
     "README.md": r"(?s)missing-fusion · high.*compiler estimate 2\d\.\d µs(?!.*missing-fusion)",
     "docs/platforms.md": r"(?s)missing-fusion.*h100 [^\n]*\n[^\n]*v7x ",
     "docs/python.md": r"\Amissing-fusion",

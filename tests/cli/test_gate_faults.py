@@ -27,6 +27,7 @@ def test_a_sort_that_is_never_taken_out(tmp_path):
     assert check.noise_pct == diff.noise_pct == series.noise_limit_pct
     assert [check.began.mark] == [shift.began.mark for shift in series.shifts] == ["night_08"]
     assert "2 sort ops are new" in render(diff) and diff.cause != "missing-fusion"
+    assert series.shifts[0].family.family == "sort"
     assert api.check(db, since="night_08").passed
 
 
@@ -34,7 +35,11 @@ def test_a_sort_that_is_never_taken_out(tmp_path):
 def test_a_host_that_is_cut_off(cli):
     head, base = (FAULTS / "cut-host" / side for side in ("head", "base"))
     status, out, _ = cli("check", head, "--baseline", base, "-f", "junit")
-    assert (status, ElementTree.fromstring(out).find(".//error").get("type")) == (1, "missing")
+    cases = ElementTree.fromstring(out).iter("testcase")
+    assert (status, [(case[0].tag, case[0].get("type")) for case in cases]) == (
+        1,
+        [("skipped", None), ("error", "missing")],
+    )
 
 
 @needs_shared
@@ -52,6 +57,7 @@ def test_workers_for_the_data_loader():
     assert (diff.direction, diff.cause) == ("faster", "host-bound")
     assert diff.change_ns == pytest.approx((127 - 176) * 1e6, rel=0.1)
     assert "DataLoader" in diff.idle[0].span and "DataLoader" in render(diff, width=200)
+    assert [fixed.finding.rule for fixed in diff.fixed] == ["input-wait"]
 
 
 def test_ingesting_again_refreshes_an_earlier_versions_figures(tmp_path):

@@ -174,6 +174,27 @@ def test_a_corrected_time_is_not_a_change(stored_ns, kernel_ns, status):
     assert len(series_of(runs, POLICY).shifts) == (status == "regression")
 
 
+@pytest.mark.parametrize(("launches", "status"), [(19, "ok"), (10, "regression")])
+def test_an_earlier_capture_that_ends_within_a_step(launches, status):
+    """Ten steps launch `a` twice each. The earlier capture lacks one launch of it, or half."""
+
+    def night(at, version, count):
+        totals = {name: KernelTotal(10, 300) for name in "bcd"} | {
+            "a": KernelTotal(count, 20 * count)
+        }
+        base = run(130, at, analysis_version=version, load_kernel_totals=lambda: totals)
+        return replace(base, samples_ns=[130] * 10)
+
+    assert verdict([night(0, 1, launches), night(1, 2, 20)]).status == status
+
+
+@pytest.mark.parametrize(("idle_ns", "passes"), [(2 * MS, True), (12 * MS, False)])
+def test_a_stall_on_the_first_night_of_this_version(idle_ns, passes):
+    old = run(20 * MS, 0, analysis_version=1, load_start_gaps_ns=lambda: [22 * MS] * 3)
+    new = run(20 * MS, 1, analysis_version=2, period_ns=20 * MS + idle_ns)
+    assert verdict([old, new]).passed == passes
+
+
 @pytest.mark.parametrize(
     ("time_ns", "hbm_bytes", "status"),
     [(150, 300, "ok"), (160, 300, "regression"), (150, 400, "over-budget")],
@@ -216,6 +237,19 @@ def test_a_diff_names_the_fixed_finding_with_its_promise():
     assert [(x.cause, x.promised_ns, x.gained_ns) for x in diff.fixed] == [("padding", 50, 60)]
     slower = holding(run(70, 2), ledger={"ideal": 30, "practical-limit": 40})
     assert diff_runs(after, slower, POLICY).cause is None
+
+
+def test_of_two_findings_of_one_cause_the_one_that_went_is_fixed():
+    def diagnosed(at, **costs_ns):
+        same = {"cause": "padding", "rule": "r", "severity": "high", "confidence": "high"}
+        findings = [
+            Finding(id=k, cost_ns=ns, summary="", fix="", **same) for k, ns in costs_ns.items()
+        ]
+        ledger = {"ideal": 30, "padding": sum(costs_ns.values())}
+        return holding(run(sum(ledger.values()), at), ledger=ledger, findings=findings)
+
+    (fixed,) = diff_runs(diagnosed(0, large=50, small=20), diagnosed(1, large=50), POLICY).fixed
+    assert (fixed.finding.id, fixed.promised_ns, fixed.remaining_ns) == ("small", 20, 0)
 
 
 @pytest.mark.parametrize(
