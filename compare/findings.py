@@ -165,11 +165,11 @@ def to_finding(
     places = [_lasting_place(candidate, case) for candidate in folded]
     if places[1:] and len({_place(candidate, case) for candidate in folded}) == 1:
         places = [min(places, key=repr)]
+    summary += text(first.remark, **first.facts) if first.remark else ""
     if more := len(folded) - 1:
         summary += text("finding.more-ops" if more > 1 else "finding.one-more-op", count=more)
     if case.is_within_limit(first):
         summary += text("finding.within-limit", time=format_time(cost_ns))
-    summary += text(first.remark) if first.remark else ""
     steps = case.steps_of(ops) if ops else range(len(case.step_theories))
     neighbours = (buffer.producer for op in ops for buffer in op.inputs if buffer.producer)
     made = set(first.ops[0].outputs if first.ops else ())

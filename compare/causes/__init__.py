@@ -9,6 +9,7 @@ from ..sources import Op, OpKind
 from .alignment import misaligned_shapes
 from .attention import unfused_attention
 from .chains import memory_bound_chains
+from .conversions import layout_conversions
 from .counters import counter_candidates
 from .fusion import round_trips
 from .grid import tiny_blocks
@@ -49,6 +50,7 @@ _REPLACING = (
 )
 """Their fixes put other kernels in the place of some ops. They are priced in this order."""
 _CHANGING = (
+    _Detector(layout_conversions, lambda case: case.program.platform == "gpu"),
     _Detector(extra_flops),
     _Detector(unasked_matmuls),
     _Detector(wide_dtypes, lambda case: case.steps),

@@ -15,9 +15,10 @@ from ..questions.axes import Axes, stored_mesh
 from ..questions.comm import device_count
 from ..questions.run_selection import grouped
 from ..sources import Op, OpKind
-from ..sources.scopes import phase_of, stem_of
+from ..sources.scopes import stem_of
 from ..sources.selection import StoredProgram
 from ..utilization import mfu_pct
+from .collectives import name_parallelism
 from .memory import capacity_bytes
 
 
@@ -46,54 +47,22 @@ class WholeModel:
 
     def give_places(self, found: Sequence[CandidateFinding]) -> None:
         """Collectives are told their axis, and a scan's copies that they are a scan's."""
-        self._place_collectives([s for s in found if s.rule == "exposed-collective"])
+        if collectives := [each for each in found if each.rule == "exposed-collective"]:
+            name_parallelism(self.case, collectives, self._axis_of_ops())
         for candidate in filter(_moves_a_scans_arrays, found):
             candidate.site, candidate.fix = text("whole-model.stacked"), "whole-model.fix-stacked"
 
-    def _place_collectives(self, candidates: list[CandidateFinding]) -> None:
-        if not candidates:
-            return
-        groups = self._rows("replica_groups")
+    def _axis_of_ops(self) -> dict[str, str]:
+        if not (groups := self._rows("replica_groups")):
+            return {}
         axes = Axes(stored_mesh(self.store, *self._key), device_count(self.stored, groups))
-        found = {row["groups_id"]: axes.of(row) for row in groups}
-        by_op = {row[end]: row for row in self._rows("collectives") for end in ("op", "done_op")}
-        # A weight is an argument that comes back updated. A scan stacks its layers' along axis 0.
-        edges = [
-            {
-                b.array.dims[skip:]
-                for b in self.case.program.buffers
-                if getattr(b, side)
-                for skip in (0, 1)
-            }
-            for side in ("is_input", "is_output")
-        ]
-        weights = {tuple(sorted(set(dims) - {1})) for dims in edges[0] & edges[1]}
-        for candidate in candidates:
-            if not (
-                row := next((by_op[op.name] for op in candidate.ops if op.name in by_op), None)
-            ):
-                continue
-            op, kind, axis = candidate.ops[0], row["kind"], found.get(row["groups_id"])
-            side = op.inputs if kind == "all-gather" else op.outputs
-            is_weight = any(
-                tuple(sorted(set(b.array.dims) - {1})) in weights
-                for b in side
-                if len(b.array.dims) > 1
-            )
-            is_gradient = is_weight and phase_of(op.scope) == "backward"
-            fixes = {
-                "all-gather": is_weight and "weights",
-                "all-reduce": "gradients" if is_gradient else "activations",
-                "reduce-scatter": "gradients" if is_gradient else "activations",
-                "all-to-all": "exchange",
-                "ragged-all-to-all": "exchange",
-                "collective-permute": "ring",
-            }
-            name = "DCN" if row["network"] == "DCN" else axis.name if axis else "?"
-            candidate.facts |= {"opcode": kind, "axis": name}
-            candidate.site = text("whole-model.collective", kind=kind, axis=name)
-            if fix := fixes.get(kind):
-                candidate.fix = f"whole-model.fix-{fix}"
+        names = {row["groups_id"]: axis.name for row in groups if (axis := axes.of(row))}
+        return {
+            row[end]: name
+            for row in self._rows("collectives")
+            for end in ("op", "done_op")
+            if (name := "DCN" if row["network"] == "DCN" else names.get(row["groups_id"]))
+        }
 
     def signals(self, charges: Sequence[Charge], peak: Row) -> Iterator[CandidateFinding]:
         """Findings outside the ledger. It fills in the overview too."""

@@ -10,7 +10,8 @@ from ...texts import text
 from ..case import CandidateFinding, Case, Facts, compiled, modelled
 from ..matching.by_dots import duplicates
 from ..sources import Buffer, Op, OpKind
-from ..sources.xla.fusion import COLLECTIVES, RELAYOUTS
+from ..sources.xla.fusion import RELAYOUTS
+from .collectives import collectives_with_helpers, exposed_collective
 
 
 def needless_ops(case: Case) -> Iterator[CandidateFinding]:
@@ -19,17 +20,10 @@ def needless_ops(case: Case) -> Iterator[CandidateFinding]:
     for op in ops:
         for buffer in op.inputs:
             users[buffer].append(op)
-    collectives = {op: [op] for op in ops if op.kind is OpKind.COLLECTIVE}
-    owner = {op: op for op in collectives}
-    for op in ops:
-        if op.started_at in collectives and op in collectives:
-            collectives[op] += collectives.pop(op.started_at or op)
-        sources = [owner[buffer.producer] for buffer in op.inputs if buffer.producer in owner]
-        if op.kind is OpKind.MOVEMENT and sources and sources[0] in collectives:
-            owner[op] = sources[0]
-            collectives[sources[0]].append(op)
+    collectives = collectives_with_helpers(ops)
+    helpers = {helper for members in collectives.values() for helper in members}
     for op, with_helpers in collectives.items():
-        yield _collective(case, op, with_helpers)
+        yield exposed_collective(case, op, with_helpers)
 
     host_bytes = sum(op.link_bytes for op in ops if op.kind is OpKind.HOST_TRANSFER)
     does_math = any(op.kind.computes for op in ops)
@@ -44,7 +38,10 @@ def needless_ops(case: Case) -> Iterator[CandidateFinding]:
             facts: Facts = {"time": case.time_of(op), "tensor": op.inputs[0].label}
             yield CandidateFinding("copy-wait", [op], facts, [op.inputs[0].label], removes_ops=True)
         elif (
-            op.kind is OpKind.MOVEMENT and op not in owner and does_math and _is_needless(case, op)
+            op.kind is OpKind.MOVEMENT
+            and op not in helpers
+            and does_math
+            and _is_needless(case, op)
         ):
             yield _copy(case, op, users)
     yield from _rematerialized(case, ops)
@@ -54,26 +51,6 @@ def needless_ops(case: Case) -> Iterator[CandidateFinding]:
 def _largest(buffers: list[Buffer]) -> Buffer:
     nothing = Buffer("a token", Array("token", ()), 0)
     return max(buffers, key=lambda buffer: buffer.array.logical_bytes, default=nothing)
-
-
-def _collective(case: Case, op: Op, ops: list[Op]) -> CandidateFinding:
-    kinds = [name for name in COLLECTIVES if name in op.opcodes or op.opcode.startswith(name)]
-    opcode, tensor = (kinds or [op.opcode])[0], _largest(op.inputs or op.outputs).label
-    facts: Facts = {
-        "opcode": opcode,
-        "tensor": tensor,
-        "sent": modelled(op.link_bytes or None, "bytes"),
-        "devices": compiled(op.group_size or case.program.devices),
-        "time": case.time_of(op),
-    }
-    fixes = {"all-reduce": "fix-sum", "reduce-scatter": "fix-sum", "all-gather": "fix-gather"}
-    producer = _largest(op.inputs).producer
-    follows_matmul = bool(producer and producer.dots)
-    fix = fixes.get(opcode, "fix") if follows_matmul or opcode == "all-gather" else "fix"
-    confidence = "high" if case.ops_are_measured else "medium"
-    return CandidateFinding(
-        "exposed-collective", ops, facts, [tensor], confidence, f"exposed-collective.{fix}", True
-    )
 
 
 def _host_wait(case: Case, op: Op, host_bytes: float) -> CandidateFinding:
