@@ -5,10 +5,8 @@ import errno
 import json
 import re
 import tomllib
-import zlib
 from collections.abc import Generator
 from contextlib import contextmanager
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +19,6 @@ MAX_SETTINGS_BYTES = 64 << 20
 GZIP_MAGIC = b"\x1f\x8b"
 CUT_OFF = "is the file cut off, or still being written?"
 _TOO_DEEP = "it is nested too deeply; the limit is several hundred levels"
-_CHUNK_BYTES = 1 << 20
 _MAX_KEY_PARTS = 1000
 """tomllib takes quadratic time over a dotted key."""
 
@@ -64,8 +61,8 @@ def within_memory(path: Path) -> Generator[None]:
         raise NoRoomError(f"{path}: there is not enough memory to read it") from None
 
 
-def _too_large(path: Path, limit_bytes: int, when: str = "") -> InputError:
-    return InputError(f"{path}: larger than the limit of {limit_bytes >> 20} MiB{when}")
+def _too_large(path: Path, limit_bytes: int) -> InputError:
+    return InputError(f"{path}: larger than the limit of {limit_bytes >> 20} MiB")
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
@@ -84,34 +81,6 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
     if data.startswith(LFS_POINTER):
         raise InputError(f"{path}: {LFS_ADVICE}")
     return data
-
-
-def read_inflated(path: Path, limit_bytes: int) -> bytes:
-    """A file that may be gzipped. It is measured first, so that a refusal takes no memory."""
-    data = read_bytes(path, limit_bytes)
-    if not data.startswith(GZIP_MAGIC):
-        return data
-    import gzip
-
-    with inflating(path), gzip.open(BytesIO(data)) as file, within_memory(path):
-        while file.read(_CHUNK_BYTES):
-            if file.tell() > limit_bytes:
-                raise _too_large(path, limit_bytes, " once it is decompressed")
-        size_bytes = file.tell()
-        file.seek(0)
-        return file.read(size_bytes)
-
-
-@contextmanager
-def inflating(path: Path) -> Generator[None]:
-    import gzip
-
-    try:
-        yield
-    except EOFError:
-        raise InputError(f"{path}: damaged gzip file: it ends too soon; {CUT_OFF}") from None
-    except (zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: damaged gzip file: {error}") from None
 
 
 def read_text(path: Path, limit_bytes: int = MAX_SETTINGS_BYTES) -> str:

@@ -11,9 +11,10 @@ import large_programs
 import pytest
 from samples import array, hlo, matmul_steps, step, tensor
 from tpuperf_gap import api
-from tpuperf_gap.basics.files import read_inflated, read_settings
+from tpuperf_gap.basics.files import read_settings
 from tpuperf_gap.basics.yaml_files import parse_yaml
 from tpuperf_gap.ingest import walking
+from tpuperf_gap.ingest.timeline import trace_json
 
 TILE = array(8, 128)
 INPUT = f"%p = {TILE} parameter(0)\n"
@@ -153,10 +154,9 @@ def test_under_a_cap_on_memory(tmp_path, size_mib, cause):
         ("steps.json", "[", 64),
         ("eval_result.json", '{"total_time_us": 1', 256),
         ("m.hlo.pb", "?", 2048),
-        ("h.trace.json", '{"traceEvents": [', 1024),
         ("kernels.csv", "Start (ns),Duration (ns),GrdX,Name\n" + "0,1,1,k\n" * 9000, 1024),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_file_sizes(tmp_path, cli, name, head, limit_mib):
     (path := tmp_path / name).write_text(head)
@@ -180,11 +180,12 @@ def test_files_under_one_folder(tmp_path, cli, monkeypatch):
     assert_refused(cli(tmp_path), tmp_path, "more than 2 files")
 
 
-def test_decompressed_size(tmp_path):
-    (path := tmp_path / "t.gz").write_bytes(gzip.compress(b" " * MIB) * 3)
-    assert read_inflated(path, 3 * MIB) == b" " * (3 * MIB)
-    with pytest.raises(api.InputError, match=r"t\.gz: .* 2 MiB once it is decompressed"):
-        read_inflated(path, 2 * MIB)
+def test_a_trace_with_too_many_events(tmp_path, monkeypatch):
+    monkeypatch.setattr(trace_json, "MAX_EVENTS", 1000)
+    events = json.dumps({"traceEvents": [{"ph": "X", "ts": 1}] * 1001})
+    (path := tmp_path / "h.trace.json.gz").write_bytes(gzip.compress(events.encode()))
+    with pytest.raises(api.InputError, match=r"json\.gz: more than the limit of 1,000 events"):
+        api.analyze(path)
 
 
 @pytest.mark.parametrize("text", ["a = " + "[" * 100_000, "a." * 100_000 + "b = 1"], ids=range(2))

@@ -1,6 +1,6 @@
 """Builds timeline tables row by row, for the readers that work in Python."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -26,7 +26,19 @@ class Event(NamedTuple):
     stats: list[Stat]
 
 
-def self_times_ps(intervals: list[tuple[int, int] | None], durations_ps: list[int]) -> list[int]:
+def span_of(
+    offset_ps: int, duration_ps: int, device_offset_ps: int | None, device_duration_ps: int | None
+) -> tuple[int, int]:
+    """On the device's own clock, where the event has that."""
+    start_ps = offset_ps if device_offset_ps is None else device_offset_ps
+    start_ps = min(max(start_ps, -_TIME_LIMIT_PS), _TIME_LIMIT_PS)
+    length_ps = duration_ps if device_duration_ps is None else device_duration_ps
+    return start_ps, start_ps + min(max(length_ps, 0), _TIME_LIMIT_PS)
+
+
+def self_times_ps(
+    intervals: Sequence[tuple[int, int] | None], durations_ps: list[int]
+) -> list[int]:
     """Each duration less its direct children: the intervals that lie wholly inside it."""
     remaining = list(durations_ps)
     placed = sorted((span[0], -span[1], row) for row, span in enumerate(intervals) if span)
@@ -59,15 +71,12 @@ class TimelineBuilder:
 
     def add_events(self, line: int, events: list[Event]) -> None:
         device_times = [self._device_times(event) for event in events]
-        intervals: list[tuple[int, int] | None] = []
-        durations_ps: list[int] = []
-        for event, (device_offset_ps, device_duration_ps) in zip(events, device_times, strict=True):
-            start_ps = event.offset_ps if device_offset_ps is None else device_offset_ps
-            start_ps = min(max(start_ps, -_TIME_LIMIT_PS), _TIME_LIMIT_PS)
-            duration_ps = event.duration_ps if device_duration_ps is None else device_duration_ps
-            durations_ps.append(min(max(duration_ps, 0), _TIME_LIMIT_PS))
-            placed = event.occurrences is None
-            intervals.append((start_ps, start_ps + durations_ps[-1]) if placed else None)
+        timed = zip(events, device_times, strict=True)
+        spans = [span_of(event.offset_ps, event.duration_ps, *times) for event, times in timed]
+        intervals = [
+            s if e.occurrences is None else None for e, s in zip(events, spans, strict=True)
+        ]
+        durations_ps = [end_ps - start_ps for start_ps, end_ps in spans]
         self_times = self_times_ps(intervals, durations_ps)
         for event, times, self_ps in zip(events, device_times, self_times, strict=True):
             row = self.add("events", line, *event[:4], *times, self_ps)
@@ -86,11 +95,10 @@ class TimelineBuilder:
         }
         return numbers.get("device_offset_ps"), numbers.get("device_duration_ps")
 
+    def table(self, name: str) -> pa.Table:
+        rows, schema = self._rows[name], SCHEMAS[name]
+        columns = {column: [row[at] for row in rows] for at, column in enumerate(schema.names)}
+        return pa.Table.from_pydict(columns, schema)
+
     def tables(self) -> dict[str, Table]:
-        return {
-            name: pa.Table.from_pydict(
-                {column: [row[at] for row in rows] for at, column in enumerate(schema.names)},
-                schema,
-            )
-            for (name, schema), rows in zip(SCHEMAS.items(), self._rows.values(), strict=True)
-        }
+        return {name: self.table(name) for name in SCHEMAS}

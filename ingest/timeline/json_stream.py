@@ -8,6 +8,7 @@ import gzip
 import io
 import json
 import re
+import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -22,7 +23,6 @@ from ...basics.files import (
     GZIP_MAGIC,
     decode_text,
     describe_os_error,
-    inflating,
     parse_json,
     wide_encoding,
 )
@@ -136,12 +136,16 @@ class TraceStream(Generic[_Event]):
 @contextmanager
 def _opened(path: Path) -> Generator[_Read]:
     try:
-        with path.open("rb") as saved, inflating(path):
+        with path.open("rb") as saved:
             file = gzip.GzipFile(fileobj=saved) if saved.peek().startswith(GZIP_MAGIC) else saved
             if encoding := wide_encoding(file.peek(4)):
                 text = io.TextIOWrapper(file, encoding, errors="replace")
                 yield lambda size: text.read(size).encode()
             else:
                 yield file.read
+    except EOFError:
+        raise InputError(f"{path}: damaged gzip file: it ends too soon; {CUT_OFF}") from None
+    except (zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: damaged gzip file: {error}") from None
     except OSError as error:
         raise InputError(describe_os_error(path, error)) from None
