@@ -106,8 +106,10 @@ class Output:
 
     def show(self, result: "Reportable", warnings: Iterable[str] = ()) -> None:
         from ..report.render import render, render_image
+        from ..texts import Aside
 
-        for warning in warnings:
+        is_for_a_reader = self.format == "text" and not self.complete
+        for warning in (w for w in warnings if not (is_for_a_reader and isinstance(w, Aside))):
             print_message("warning", warning)
         if self.format == "png":
             self.write(render_image(result, "png"))

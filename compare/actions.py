@@ -45,6 +45,10 @@ def _table() -> dict[str, dict[str, dict[str, Any]]]:
     return read_settings(Path(__file__).parent / "tables" / "actions.toml")
 
 
+def has_own_action(candidate: CandidateFinding) -> bool:
+    return candidate.fix in _table()["fixes"]
+
+
 def action_of(case: Case, candidate: CandidateFinding) -> Action:
     """The table's entry, filled in, and what the detector adds. What is unknown is left out."""
     rule, table = case.rule(candidate), _table()

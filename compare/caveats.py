@@ -7,7 +7,7 @@ from ..model.device_files import vendor_devices
 from ..results import Analysis
 from ..results.exports import ExportAnalysis
 from ..store import Store
-from ..texts import text
+from ..texts import Aside, aside, text
 from .case import Case, listing
 from .causes.counters import is_plausible
 from .device import DeviceChoice, devices_of_export
@@ -23,7 +23,8 @@ def device_warnings(
 ) -> list[str]:
     """An export's chip is never assumed, so the user is told which files there are."""
     if not isinstance(analysis, ExportAnalysis):
-        return choice.warnings
+        assumed = choice.hardware and text("warning.device-assumed", device=choice.hardware.name)
+        return [Aside(each) if each == assumed else each for each in choice.warnings]
     query = "FROM _stored.devices WHERE run_id = ? AND device = ?"
     stated = store.rows(query, analysis.run_id, found.place and found.place[1])[0]
     analysis.chip = stated["chip"]
@@ -63,18 +64,19 @@ def program_warnings(case: Case, analysis: Analysis) -> Iterator[str]:
         return [] if is_trifling else [op.label for op in ops]
 
     if inexact := names([op for op in program.ops if not op.exact]):
-        yield text("warning.inexact", names=listing(inexact))
+        yield aside("warning.inexact", names=listing(inexact))
     if program.buffers and (unknown := names([op for op in program.ops if not op.cost_known])):
         yield text("warning.partial-cost", names=listing(unknown))
     if case.shards > 1:
-        yield text("warning.sharded", shards=case.shards)
+        yield aside("warning.sharded", shards=case.shards)
     if case.hardware and (counted := [op for op in program.ops if "MXU" in op.counters]):
         op = max(counted, key=lambda op: op.measured_ns or 0)
         time_ns, needed_ns = op.measured_ns or 0, load_of(op, case.hardware).mxu_ns
         if time_ns and not is_plausible(op.counters["MXU"], time_ns, needed_ns):
             shares = {"counter": op.counters["MXU"], "needed": 100 * needed_ns / time_ns}
             shown = {name: format_percent(share) for name, share in shares.items()}
-            yield text("warning.counter-implausible", **shown)
+            analysis.measured.mxu_utilization_is_doubted = True
+            yield aside("warning.counter-implausible", **shown)
 
 
 def matching_warnings(case: Case, analysis: Analysis) -> Iterator[str]:

@@ -9,9 +9,9 @@ from ..basics.expressions import parse_expression
 from ..basics.units import format_time, ratio, total
 from ..model.costs import Family
 from ..results import Evidence, Finding, Severity
-from ..results.analysis import SEVERITIES
-from ..texts import first_few, text
-from .actions import action_of, finding_id, number_twins
+from ..results.analysis import SEVERITIES, Action
+from ..texts import first_few, has_text, text
+from .actions import action_of, finding_id, has_own_action, number_twins
 from .case import CandidateFinding, Case, Facts, Figure
 from .causes.better_blocks import blocks_advice
 from .ledger import NO_CAUSE, Charge
@@ -167,7 +167,8 @@ def to_finding(
         places = [min(places, key=repr)]
     summary += text(first.remark, **first.facts) if first.remark else ""
     if more := len(folded) - 1:
-        summary += text("finding.more-ops" if more > 1 else "finding.one-more-op", count=more)
+        key = "finding.more-ops" if more > 1 else "finding.one-more-op"
+        summary += text(key if gain_ns and not rule.advisory else f"{key}-unpriced", count=more)
     if case.is_within_limit(first):
         summary += text("finding.within-limit", time=format_time(cost_ns))
     steps = case.steps_of(ops) if ops else range(len(case.step_theories))
@@ -180,6 +181,7 @@ def to_finding(
         rule=rule.id,
         severity=severity,
         confidence=first.confidence,
+        title=_title(case, first, action),
         steps=[case.step(step).name for step in steps],
         ops=list(dict.fromkeys(op.name for op in ops)),
         tensors=list(dict.fromkeys(name for candidate in folded for name in candidate.tensors)),
@@ -194,6 +196,7 @@ def to_finding(
         cost_ns=None if rule.cause == NO_CAUSE or case.is_within_limit(first) else cost_ns,
         recoverable_ns=None if rule.advisory else gain_ns,
         summary=summary,
+        is_harmless=first.remark in ("export.harmless", "export.follows"),
         evidence=_evidence(rule, first),
         fix=fix,
         action=action,
@@ -221,6 +224,13 @@ def _evidence(rule: Rule, candidate: CandidateFinding) -> list[Evidence]:
     ]
 
 
+def _title(case: Case, candidate: CandidateFinding, action: Action) -> str:
+    """A fix of another kind than the rule's usual one has that kind's title."""
+    if has_text(key := f"title.{candidate.rule}") and not has_own_action(candidate):
+        return text(key, **candidate.facts)
+    return case.wording(f"action-title.{action['kind']}", {})
+
+
 def _wording(case: Case, rule: Rule, candidate: CandidateFinding) -> tuple[str, str]:
     """The user's own texts are taken as they are."""
     facts: Facts = {"op": candidate.ops[0].label if candidate.ops else ""}
@@ -238,7 +248,9 @@ def ranked(findings: list[Finding]) -> list[Finding]:
 
     number_twins(findings)
     ordered = sorted(findings, key=key)
-    # A choice that changes the math waits behind the grave faults, whose fixes do not.
-    faults = [at for at, f in enumerate(ordered) if f.severity == "high" and f.rule != _CHOICE]
+    # A choice that changes the math waits behind faults that are as grave, whose fixes do not.
+    grade = next((SEVERITIES.index(f.severity) for f in ordered if f.rule == _CHOICE), 0)
+    grave = SEVERITIES[: min(grade, 1) + 1]
+    faults = [at for at, f in enumerate(ordered) if f.severity in grave and f.rule != _CHOICE]
     last = max(faults, default=0)
     return sorted(ordered[: last + 1], key=lambda f: f.rule == _CHOICE) + ordered[last + 1 :]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..basics.units import UNKNOWN, quantity
 from ..results import DeviceDescription
-from ..texts import text
+from ..texts import has_text, text
 from .document import Table
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -23,8 +23,20 @@ def short(name: str | None, most: int = 34) -> str:
     return UNKNOWN if not name else name if len(name) <= most else "…" + name[1 - most :]
 
 
+def elided(name: str, most: int | None) -> str:
+    """Both ends of a name tell it from its neighbours."""
+    if most is None or len(name) <= most:
+        return name
+    return f"{name[: most // 2]}…{name[most // 2 + 1 - most :]}"
+
+
 def file_and_line(source_line: str | None) -> str:
     return (source_line or "").rpartition("/")[2]
+
+
+def cause_name(cause: str) -> str:
+    """In plain words. A cause of the user's own keeps its id."""
+    return text(f"cause.{cause}") if has_text(f"cause.{cause}") else cause
 
 
 def source_of(source: str | None) -> str:
@@ -38,8 +50,12 @@ def device_label(device: DeviceDescription, assumed: bool) -> str:
 
 
 def table(columns: Iterable[str], rows: list[list[str]], numeric: Iterable[int]) -> Table:
+    return known_columns([text(f"column.{key}") for key in columns], rows, numeric)
+
+
+def known_columns(header: list[str], rows: list[list[str]], numeric: Iterable[int]) -> Table:
     """A column with nothing known in it is left out."""
-    header, numbers = [text(f"column.{key}") for key in columns], set(numeric)
+    numbers = set(numeric)
     kept = [at for at in range(len(header)) if any(row[at] not in ("", UNKNOWN) for row in rows)]
     return Table(
         [header[at] for at in kept],

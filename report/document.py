@@ -19,6 +19,7 @@ class Paragraph:
 @dataclass
 class Table:
     header: list[str]
+    """Empty where each row names itself."""
     rows: list[list[str]]
     numeric: set[int] = field(default_factory=set[int])
     """Columns that are aligned right, and never cut."""
@@ -37,6 +38,8 @@ class Item:
     heading: str
     lines: list[str]
     style: str = ""
+    labels: str = ""
+    """Ids and grades, which stand below it in small print."""
 
 
 @dataclass

@@ -19,9 +19,9 @@ _ROWS_SHOWN, _METRICS_SHOWN, _NAME_WIDTH = 8, 3, 24
 def export_blocks(analysis: ExportAnalysis, *, complete: bool) -> Iterator[Block]:
     for block in analysis_blocks(_in_general_words(analysis), complete=complete):
         yield Title(f"{block.text} · {analysis.tool}") if isinstance(block, Title) else block
-    if analysis.kernels:
+    if analysis.kernels and (complete or analysis.theory_from != "operators"):
         yield _kernels(analysis, complete=complete)
-    busy_pct = analysis.metrics.get("busy_pct")
+    busy_pct = None if analysis.overview else analysis.metrics.get("busy_pct")
     lines = (
         [] if busy_pct is None else [text("export.busy", share=format_percent(round(busy_pct, 1)))]
     )
@@ -56,7 +56,7 @@ def _in_general_words(analysis: ExportAnalysis) -> ExportAnalysis:
             for group in analysis.groups
         ],
         "unmatched_ops": [*map(short_kernel_name, analysis.unmatched_ops)],
-        "ops": [],
+        "ops": analysis.ops if analysis.theory_from == "operators" else [],
         "missing_inputs": [],
     }
     return analysis.model_copy(update=changes)

@@ -27,6 +27,7 @@ def _block(block: Block) -> str:
             return "  \n".join(f"{mark}{_escaped(line)}{mark}" for line in block.lines)
         case Item():
             lines = [f"**{_escaped(block.heading)}**", *map(_escaped, block.lines)]
+            lines += [f"*{_escaped(block.labels)}*"] * bool(block.labels)
             return f"{block.number}. " + "  \n    ".join(lines)
         case Bullets():
             heading = f"## {_escaped(block.heading)}\n"
@@ -37,6 +38,8 @@ def _block(block: Block) -> str:
             fence = "`" * max(3, longest + 1)
             return "\n".join([fence + block.language, *lines, fence])
         case Table():
-            rule = ["--:" if at in block.numeric else "---" for at in range(len(block.header))]
-            header, *rows = ([*map(_escaped, row)] for row in (block.header, *block.rows))
-            return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+            names = block.header or [""] * len(block.rows[0])
+            rule = ["--:" if at in block.numeric else "---" for at in range(len(names))]
+            header, *rows = ([*map(_escaped, row)] for row in (names, *block.rows))
+            lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+            return "\n".join([f"## {_escaped(block.title)}\n"] * bool(block.title) + lines)

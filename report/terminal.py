@@ -4,7 +4,7 @@ import re
 from io import StringIO
 
 from rich.cells import cell_len
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -18,7 +18,7 @@ _BREAK = "\x1f"
 _MAY_BREAK = re.compile(r"(?<=[\u4e00-\u9fff\u3001\u3002\uff09\uff0c\uff1a\uff1b])(?=\w)")
 _GLUE = "\u2800"
 """Stands for a space at which no line breaks. Rich breaks even at a no-break space."""
-_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[nµm]?s|[kMGTP]?B|%)(?!\w))")
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[nµm]?s|[kMGTP]?(?:B|FLOP)|%)(?!\w))")
 _IN_A_NAME = re.compile(r"(?<=[/,])(?=[^\W\d])")
 """A cell that holds a path or a list of blocks is best broken between its parts."""
 
@@ -54,12 +54,20 @@ def _text(content: str, style: str = "") -> Text:
     return Text(_MAY_BREAK.sub(_BREAK, glued), style, overflow="fold")
 
 
-def _fits(table: Table, width: int) -> bool:
+def _header(table: Table) -> list[str]:
+    return table.header or [""] * len(table.rows[0])
+
+
+def _least_widths(table: Table, longest_word: int) -> list[int]:
     """Numbers are never cut, and text may wrap but not vanish."""
-    columns = zip(table.header, *table.rows, strict=True)
-    widths = [max(cell_len(printable(cell)) for cell in column) for column in columns]
-    needed = (w if at in table.numeric else min(w, _MIN_TEXT_WIDTH) for at, w in enumerate(widths))
-    return sum(needed) + 2 * (len(widths) - 1) <= width
+
+    def least(cell: str, is_number: bool) -> int:
+        if is_number:
+            return cell_len(printable(cell))
+        return min(max(map(cell_len, _cell(cell).plain.split()), default=0), longest_word)
+
+    columns = enumerate(zip(_header(table), *table.rows, strict=True))
+    return [max(least(cell, at in table.numeric) for cell in column) for at, column in columns]
 
 
 def _records(table: Table) -> RenderableType:
@@ -70,27 +78,40 @@ def _records(table: Table) -> RenderableType:
     for number, row in enumerate(table.rows or [[""] * len(table.header)]):
         if number:
             grid.add_row()
-        for name, cell in zip(table.header, row, strict=True):
+        for name, cell in zip(_header(table), row, strict=True):
             grid.add_row(_text(name, "dim"), _text(cell))
     return grid
 
 
+def _table(table: Table, width: int) -> RenderableType:
+    """A name is broken in the middle only where the table would not fit otherwise."""
+    room = width - 2 * (len(_header(table)) - 1)
+    least = _least_widths(table, width)
+    if sum(least) > room and sum(least := _least_widths(table, _MIN_TEXT_WIDTH)) > room:
+        return _records(table)
+    columns = zip(_header(table), *table.rows, strict=True)
+    widths = [max(cell_len(printable(cell)) for cell in column) for column in columns]
+    while (excess := sum(widths) - room) > 0:
+        widest = max((w, at) for at, w in enumerate(widths) if w > least[at])[1]
+        widths[widest] -= min(1 + excess // 8, widths[widest] - least[widest])
+    shown = RichTable(box=None, pad_edge=False, header_style="dim", show_header=bool(table.header))
+    for at, name in enumerate(_header(table)):
+        justify = "right" if at in table.numeric else "left"
+        shown.add_column(_text(name), justify=justify, width=widths[at], overflow="fold")
+    for row in table.rows:
+        shown.add_row(*map(_cell, row))
+    return shown
+
+
 def _renderable(block: Title | Paragraph | Table | Item | Bullets, width: int) -> RenderableType:
     if isinstance(block, Title):
-        return _text(block.text, "bold")
+        parts = block.text.split(" · ")
+        whole = (p.replace(" ", _GLUE) if cell_len(p) < width - 2 else p for p in parts)
+        return _text(f"{_GLUE}· ".join(whole) if parts[1:] else block.text, "bold")
     if isinstance(block, Paragraph):
         return Text("\n").join(_text(line, block.style) for line in block.lines)
-    if isinstance(block, Table) and not _fits(block, width):
-        return _records(block)
     if isinstance(block, Table):
-        table = RichTable(box=None, pad_edge=False, header_style="dim")
-        for at, name in enumerate(block.header):
-            is_number = at in block.numeric
-            justify = "right" if is_number else "left"
-            table.add_column(_text(name), justify=justify, no_wrap=is_number, overflow="fold")
-        for row in block.rows:
-            table.add_row(*map(_cell, row))
-        return table
+        return Group(*[_text(block.title, "bold")] * bool(block.title), _table(block, width))
     grid = RichTable.grid(padding=(0, 1))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
@@ -99,6 +120,8 @@ def _renderable(block: Title | Paragraph | Table | Item | Bullets, width: int) -
     for line in block.lines:
         grid.add_row("-" if isinstance(block, Bullets) else "", _text(line))
     if isinstance(block, Item):
+        if block.labels:
+            grid.add_row("", _text(block.labels, "dim"))
         return grid
     outer = RichTable.grid()
     outer.add_row(_text(block.heading, "dim"))

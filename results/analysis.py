@@ -41,6 +41,8 @@ class MeasuredCost(Result):
     """`host` is wall-clock time around the call, which says little about the kernel."""
     hbm_bytes: int | None = None
     mxu_utilization_pct: float | None = None
+    mxu_utilization_is_doubted: bool = False
+    """The counter is below what the FLOPs need, so nothing rests on it."""
     vector_spills: int | None = None
     """As the profile counts them: summed over `counted_executions`."""
     vector_fills: int | None = None
@@ -71,6 +73,8 @@ class Finding(Result):
     rule: str
     severity: Severity
     confidence: Confidence
+    title: str = ""
+    """What to do, in a few plain words."""
     steps: list[str] = []
     ops: list[str] = []
     tensors: list[str] = []
@@ -82,6 +86,8 @@ class Finding(Result):
     recoverable_ns: float | None = None
     """The most that the fix should gain; null where that cannot be said."""
     summary: str
+    is_harmless: bool = False
+    """A counter is past its rule's threshold, but something else limits the kernel."""
     evidence: list[Evidence] = []
     fix: str
     action: Action = {}

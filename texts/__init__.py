@@ -58,6 +58,14 @@ def text(key: str, /, **values: object) -> str:
     return entry.format(**values)
 
 
+class Aside(str):
+    """A warning that changes nothing for most readers, so a terminal shows it only with --all."""
+
+
+def aside(key: str, /, **values: object) -> str:
+    return Aside(text(key, **values))
+
+
 def has_text(key: str) -> bool:
     section, _, name = key.partition(".")
     return name in _section("en", section)

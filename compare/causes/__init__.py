@@ -88,6 +88,9 @@ def find_candidates(case: Case) -> list[CandidateFinding]:
         candidates = [c for c in candidates if c not in needless] + found
         gone |= replaced
 
+    # A narrower dtype gains nothing in ops that other fixes take away.
+    candidates = [c for c in candidates if c.in_ledger or not gone.issuperset(c.ops)]
+
     computing = [op for op in working if op.kind.computes]
     trips = list(run(_Detector(round_trips, _is_xla), computing))
     case.needless_accesses = {

@@ -62,6 +62,7 @@ def _by_activity(case: Case) -> Iterator[CandidateFinding]:
             else 0,
         )
         candidate.facts |= {"launches": measured(round(launches)), "waits": measured(round(waits))}
+        candidate.site = None  # the gaps are all over the step
         if waits >= case.rules["launch-bound"].thresholds["many_waits"]:
             candidate.fix = "launch-bound.fix-waits"
         yield candidate

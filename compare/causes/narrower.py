@@ -30,6 +30,9 @@ def precision_choices(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator
         return
     before_ns = {op: one_pass_ns.get(op, case.op_times_ns.get(op, 0)) for op in wide}
     after_ns = {op: _in_bf16_ns(case, op, hardware) for op in wide}
+    # A user's kernel that is slow for other reasons stays as slow for its work.
+    for op in (op for op in wide if op.is_users_kernel and op not in one_pass_ns):
+        after_ns[op] *= max(before_ns[op] / case.attainable_ns[op], 1)
     most = case.rules["f32-matmuls"].thresholds["max_convolution_speedup"]
     for op in (op for op in wide if op.family is Family.CONVOLUTION):
         after_ns[op] = max(after_ns[op], before_ns[op] / most)
@@ -46,6 +49,7 @@ def precision_choices(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator
     found = CandidateFinding(
         "f32-matmuls", gaining, facts, [], "medium", saves_ns=gain_ns, site=site, in_ledger=False
     )
+    found.remark = "f32-matmuls." + ("activations" if len(before_ns) > len(wide) else "overlaps")
     if gain_ns > case.rules["severity"].thresholds["low_share"] * case.time_ns:
         yield _as_a_choice(case, found)
 

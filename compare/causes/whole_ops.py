@@ -91,15 +91,21 @@ def _serves_the_compiler(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> b
     return op.opcodes == {"copy"} and (keeps_order if op.runs > 1 else source.is_loop_state)
 
 
+def _changed(before: Array, after: Array) -> str:
+    if before.label != after.label:
+        return after.label
+    return text("extra-copy.same" if before == after else "extra-copy.reordered")
+
+
 def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding:
     source, result = _largest(op.inputs), _largest(op.outputs)
     before, after = source.array, result.array
     facts: Facts = {
         "opcodes": ", ".join(sorted(op.opcodes)),
-        "tensor": source.label,
-        "before": f"{source.name} {before}",
-        "after": str(after),
-        "user": next((user.name for user in users[result]), text("extra-copy.its-reader")),
+        "tensor": source.label if case.program.is_xla else before.label,
+        "before": source.label if case.program.is_xla else before.label,
+        "after": _changed(before, after),
+        "user": next((user.label for user in users[result]), text("extra-copy.its-reader")),
         "order": ", ".join(map(str, reversed(after.minor_to_major))),
         "dtype": after.dtype,
         "moved": compiled(op.hbm_bytes, "bytes"),
@@ -125,7 +131,11 @@ def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding
 def _rematerialized(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:
     """The memory that they buy is that of the results which the backward pass reads."""
     again = [op for op in ops if op.phase == "recompute" and op.kind.computes]
-    if not again:
+    # Steps that count the second forward pass have asked for it.
+    asked_flops = (case.theory.mxu_flops or 0) - sum(
+        op.mxu_flops for op in ops if op.phase != "recompute"
+    )
+    if not again or (case.steps and asked_flops > sum(op.mxu_flops for op in again) / 2):
         return
     read_later = {b for op in ops if op.phase == "backward" for b in op.inputs}
     saved_bytes = sum(

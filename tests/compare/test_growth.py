@@ -6,7 +6,7 @@ import pstats
 import large_programs
 import pytest
 from tpuperf_gap import api
-from tpuperf_gap.compare import sharing
+from tpuperf_gap.compare.matching import sharing
 
 
 @pytest.fixture
