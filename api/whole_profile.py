@@ -1,6 +1,7 @@
 """Questions about a whole profile: inspect, compute, memory and comm.
 
-`source` is a profile, or a store. `run` picks a profile's capture, or a store's run.
+`source` is a profile, or a store. `run` picks a profile's capture, or a store's run. Without
+`list_steps`, a report's table `steps` is left empty, which is quicker on a long capture.
 """
 
 import re
@@ -8,7 +9,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..basics.errors import InputError
 from ..model import Hardware, load_hardware
 
 if TYPE_CHECKING:
@@ -42,12 +42,13 @@ def compute(
     step: int | str | None = None,
     host: str | None = None,
     plane: int | str | None = None,
+    list_steps: bool = True,
 ) -> "ComputeReport":
     """Where the time goes. `step` is a number or a range such as `5-9`; `plane` is one device."""
     from ..compare.questions.compute import compute as question
 
     filters = {"module": module, "scope": scope, "step": step, "host": host, "plane": plane}
-    return _answer(question, source, run, device, filters)
+    return _answer(question, source, run, device, filters, list_steps=list_steps)
 
 
 def memory(
@@ -77,6 +78,7 @@ def comm(
     host: str | None = None,
     plane: int | str | None = None,
     thresholds: Mapping[str, float] | None = None,
+    list_steps: bool = True,
 ) -> "CommReport":
     """Every collective. `mesh` is the JAX mesh's shape; `mesh_spec` says how it lies on chips."""
     from ..basics.mesh import parse_mesh
@@ -86,7 +88,15 @@ def comm(
     sizes = None if mesh is None else parse_mesh(mesh)
     spec = None if mesh_spec is None else load_mesh_spec(mesh_spec)
     filters = {"module": module, "scope": scope, "step": step, "host": host, "plane": plane}
-    return _answer(lambda s: question(s, sizes, spec), source, run, device, filters, thresholds)
+    return _answer(
+        lambda s: question(s, sizes, spec),
+        source,
+        run,
+        device,
+        filters,
+        thresholds,
+        list_steps=list_steps,
+    )
 
 
 def _answer(
@@ -98,6 +108,7 @@ def _answer(
     thresholds: Mapping[str, float] | None = None,
     *,
     accept_empty: bool = False,
+    list_steps: bool = True,
 ) -> _Report:
     from ..compare import load_rules
     from ..compare.questions.run_selection import Filters, RunSelection
@@ -115,19 +126,11 @@ def _answer(
     hardware = None if device is None else load_hardware(device)
     rules, chosen = load_rules((), thresholds), Filters(**given)
 
-    def ask(subject: RunSelection) -> _Report:
-        if subject.has("exports"):
-            raise InputError(
-                f"{source}: this command reads XLA's profiles. For another vendor's export, run"
-                " the main job on it: tpuperf-gap EXPORT"
-            )
-        return question(subject)
-
     if is_store_file(Path(source)):
         with open_store(Path(source)) as store:
             row = store.find_run(run)
-            subject = RunSelection(store, row["run_id"], rules, chosen, hardware, row)
-            report = ask(subject)
+            subject = RunSelection(store, row["run_id"], rules, chosen, hardware, row, list_steps)
+            report = question(subject)
             report.warnings[:0] = subject.losses()
         report.run_id, report.name = row["run_id"], row["name"] or ""
         report.partial = bool(row["partial"])
@@ -139,7 +142,7 @@ def _answer(
     profile = read_profile(source, run=run, accept_empty=accept_empty)
     with Store() as store:
         profile.write_summaries(store, "")
-        report = ask(RunSelection(store, "", rules, chosen, hardware))
+        report = question(RunSelection(store, "", rules, chosen, hardware, {}, list_steps))
     report.name, report.partial = name_of(profile.path, profile.capture), profile.partial
     report.warnings[:0] = profile.warnings
     return report

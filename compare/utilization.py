@@ -1,28 +1,23 @@
 """The figures of a step that the main job and the questions both report."""
 
-from collections.abc import Iterable
-
 from ..basics.units import ratio, total
+from ..model import Hardware
 from .case import Case
 from .op_cost import dot_time_ns
 from .sources import Op, OpKind
 
 
-def matmul_share_pct(case: Case, ops: Iterable[Op], time_ns: float) -> float | None:
-    """The share of `time_ns` that the matmuls of `ops` need at the peak for their dtypes."""
-    if not (hardware := case.hardware):
-        return None
-    needed_ns = sum(op.least_share * dot_time_ns(dot, hardware) for op in ops for dot in op.dots)
-    return ratio(needed_ns or None, time_ns, 100)
-
-
-def period_ns(case: Case) -> float:
-    return case.found.cost.period_ns or case.time_ns
+def matmul_ns(op: Op, hardware: Hardware) -> float:
+    """What its matmuls need at the peak for their dtypes."""
+    return op.least_share * sum(dot_time_ns(dot, hardware) for dot in op.dots)
 
 
 def mfu_pct(case: Case) -> float | None:
-    needed = (op for op in case.program.ops if op.phase != "recompute")
-    return matmul_share_pct(case, needed, period_ns(case))
+    """Over the period, so idle time lowers it. Rematerialised matmuls do not count."""
+    if not (hardware := case.hardware):
+        return None
+    needed_ns = sum(matmul_ns(op, hardware) for op in case.program.ops if op.phase != "recompute")
+    return ratio(needed_ns or None, case.found.cost.period_ns or case.time_ns, 100)
 
 
 def exposed_communication(case: Case) -> dict[Op, float]:

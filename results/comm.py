@@ -5,7 +5,7 @@ from typing import Literal
 from .analysis import Source
 from .base import Result
 from .compute import SparseCoreOp, StepSummary
-from .whole_profile import ProfileReport
+from .whole_profile import ProfileReport, TypicalStep
 
 
 class Collective(Result):
@@ -39,6 +39,9 @@ class Collective(Result):
     """One occurrence at the axis's peak (model)."""
     scope: str | None = None
     source_line: str | None = None
+    step_occurrences: float | None = None
+    step_exposed_ns: float | None = None
+    """Its part of the exposed communication of the report's `step`. No moment counts twice."""
 
 
 class CollectiveGroup(Result):
@@ -55,6 +58,9 @@ class CollectiveGroup(Result):
     floor_ns: float | None
     bus_bytes_per_s: float | None
     utilization_pct: float | None
+    step_occurrences: float | None = None
+    step_size_bytes: float | None = None
+    step_exposed_ns: float | None = None
 
 
 class Overlap(Result):
@@ -101,15 +107,16 @@ class CommReport(ProfileReport):
     mesh: dict[str, int] = {}
     time_source: Source | None = None
     """`model` with no timeline."""
+    step: TypicalStep | None = None
     overlap: Overlap | None = None
-    """The mean of one counted step on one device."""
+    """Of that step."""
     step_summary: StepSummary | None = None
-    """The steps that `overlap` is the mean of."""
+    """The steps of all chosen devices."""
     straggler: Straggler | None = None
     collectives: list[Collective] = []
     by_axis: list[CollectiveGroup] = []
     steps: list[Overlap] = []
     """One row per device and step."""
     devices: list[Overlap] = []
-    """Each device's mean over the counted steps."""
+    """Each device's typical step."""
     sparsecore: list[SparseCoreOp] = []

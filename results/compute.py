@@ -1,9 +1,13 @@
-"""The answer of `compute`. Times are sums over the chosen devices and steps; unknown is None."""
+"""The answer of `compute`. Unknown is None.
+
+Fields named `step_*` are for one step on one device. Other times are sums over the chosen devices
+and steps, as XProf's are.
+"""
 
 from .analysis import Source
 from .base import Result
 from .theory import DeviceDescription
-from .whole_profile import ProfileReport
+from .whole_profile import ProfileReport, TypicalStep
 
 
 class OpTime(Result):
@@ -33,6 +37,18 @@ class OpTime(Result):
     """forward, backward, recompute or other."""
     scope: str | None = None
     source_line: str | None = None
+    operator: str | None = None
+    """What was called, where that is not its name: `aten::mm`, or `__cublas$gemm`."""
+    family: str | None = None
+    """matmul, attention, norm, elementwise, copy, collective..."""
+    step_occurrences: float | None = None
+    step_time_ns: float | None = None
+    """Its part of the report's `step`; null where it runs only outside that."""
+    step_share_pct: float | None = None
+    step_flops: float | None = None
+    step_roofline_ns: float | None = None
+    step_shortfall_ns: float | None = None
+    step_efficiency_pct: float | None = None
 
 
 class TimeGroup(Result):
@@ -47,6 +63,14 @@ class TimeGroup(Result):
     """Of those of its ops that have a cost, weighted by time."""
     top_op: str
     """The op with the most time."""
+    step_ops: int = 0
+    step_time_ns: float | None = None
+    """Its part of the report's `step`; null where it runs only outside that."""
+    step_share_pct: float | None = None
+    step_flops: float | None = None
+    step_roofline_ns: float | None = None
+    step_shortfall_ns: float | None = None
+    step_efficiency_pct: float | None = None
 
 
 class ScopeTime(TimeGroup):
@@ -57,6 +81,7 @@ class ScopeTime(TimeGroup):
     """Of the ops directly in it. With its children's, this adds up to its time."""
     repeats: int = 1
     """How many numbered scopes are folded into it."""
+    step_own_time_ns: float | None = None
 
 
 class Movement(Result):
@@ -75,6 +100,9 @@ class Movement(Result):
     self_time_ns: float
     share_pct: float | None
     top_op: str
+    step_time_ns: float | None = None
+    """Its part of the report's `step`; null where it runs only outside that."""
+    step_share_pct: float | None = None
 
 
 class StepTime(Result):
@@ -164,14 +192,17 @@ class ComputeReport(ProfileReport):
     unknown_cost_ns: float | None = None
     """In compute ops that state no cost. If above 0, FLOPs and MFU are lower bounds."""
     mfu_pct: float | None = None
-    """FLOPs but those of rematerialisation, over the peak for a step's period."""
+    """Matmul FLOPs but those of rematerialisation, over the peak for a step's period."""
     hfu_pct: float | None = None
     """The same with rematerialisation."""
+    step: TypicalStep | None = None
+    step_unknown_cost_ns: float | None = None
     step_summary: StepSummary | None = None
     ops: list[OpTime] = []
     by_site: list[TimeGroup] = []
     """Ops that differ only in their layer are one row."""
     by_kind: list[TimeGroup] = []
+    by_family: list[TimeGroup] = []
     by_category: list[TimeGroup] = []
     by_source: list[TimeGroup] = []
     by_pass: list[TimeGroup] = []

@@ -2,10 +2,32 @@
 
 from typing import TYPE_CHECKING, ClassVar, get_args
 
+from .analysis import Source
 from .base import Result, to_frame
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+class TypicalStep(Result):
+    """One step on one device, as the main job measures it. Fields `step_*` are parts of it."""
+
+    module: str | None
+    host: str | None
+    device: str | None
+    executions: int | None
+    """How many steps it is the median of; with `--step`, the mean of."""
+    time_ns: float | None
+    """The time in which the device works: the main job's `time_ns`."""
+    time_source: Source | None
+    period_ns: float | None
+    """From its start to the next one's."""
+    idle_ns: float | None
+    flops: float | None
+    """Of the ops under `--scope`, where that is given, as are `mxu_flops` and `hbm_bytes`."""
+    mxu_flops: float | None
+    hbm_bytes: float | None
+    exposed_communication_ns: float | None
 
 
 class ProfileReport(Result):

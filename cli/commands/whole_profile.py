@@ -46,6 +46,12 @@ def _check_table(kind: "type[ProfileReport]", table: str | None) -> None:
         raise InputError(f"--by: {error}") from None
 
 
+def _shows_steps(kind: "type[ProfileReport]", table: str | None, destination: Output) -> bool:
+    if table is not None:
+        return kind.table_name(table) == "steps"
+    return destination.complete or destination.format in ("json", "html")
+
+
 def _by(tables: str) -> object:
     return Option("--by", metavar="TABLE", help=f"Show one table: {tables}.")
 
@@ -76,8 +82,8 @@ def compute(
     by: Annotated[
         str | None,
         _by(
-            "op, site, category, kind, source, layer, scope, pass, module, audit, step, device"
-            " or sparsecore"
+            "op, site, family, category, kind, source, layer, scope, pass, module, audit, step,"
+            " device or sparsecore"
         ),
     ] = None,
     step: Step = None,
@@ -106,6 +112,7 @@ def compute(
         step=step,
         host=host,
         plane=plane,
+        list_steps=_shows_steps(ComputeReport, by, destination),
     )
     _show(destination, report, by)
 
@@ -177,5 +184,6 @@ def comm(
         host=host,
         plane=plane,
         thresholds=thresholds_of(threshold),
+        list_steps=_shows_steps(CommReport, by, destination),
     )
     _show(destination, report, by)

@@ -3,16 +3,20 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from ...basics.metrics import short_kernel_name
 from ...basics.units import NS_PER_S, ratio, total
 from ...model.costs import ring_factor
-from ...results.comm import Collective, CollectiveGroup, CommReport, Overlap
+from ...results.comm import Collective, CollectiveGroup, CommReport
 from ...store import Row
 from ...texts import first_few, text
 from ..sources.selection import StoredProgram
 from ..sources.stragglers import find_straggler
+from ..utilization import exposed_communication
 from .axes import Axes, FoundAxis, stored_mesh
 from .compute import sparsecore_ops
+from .exposure import add_overlap, share_out, share_out_steps
 from .mesh_spec import MeshSpec
+from .priced_step import OpKey, PricedStep
 from .run_selection import RunSelection, grouped
 from .steps import Steps
 
@@ -21,24 +25,29 @@ _TIMES = """
         sum(in_flight_ns) AS in_flight_ns, sum(in_flight_ns - hidden_ns) AS exposed_ns
     FROM _stored.collective_times
 """
-_OVERLAP = ("duration_ns", "compute_ns", "in_flight_ns", "hidden_ns", "exposed_ns", "barrier_ns")
 _MAX_GROUP_SHOWN = 64
 
 
 def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | None) -> CommReport:
     rows = run.rows("collectives", "ORDER BY row_number() OVER ()")  # older stores have no rowid
     talking = [program for program in run.programs if any(_is_of(r, program) for r in rows)]
-    steps = Steps(run, next(iter(talking), None))
+    step = PricedStep(run, run.filters.module)
+    if talking and not exposed_communication(step.case) and not run.export:
+        step = PricedStep(run, talking[0].label)
+    steps = Steps(run, step.stored if run.is_timed else None)
     report = CommReport(
         device=run.device.hardware and run.device.hardware.name,
         filters=run.filters.given,
         time_source="measured" if run.is_timed else "model",
+        step=steps.narrow(step.figures()),
+        straggler=step.case.found.straggler,
         sparsecore=sparsecore_ops(run),
     )
     times = _measured(run, steps)
     all_groups = run.rows("replica_groups")
     offloading = {op.started_by for op in report.sparsecore}
     notes: list[str] = []
+    items: dict[OpKey, Collective] = {}
     for candidate in talking:
         own = [row for row in rows if _is_of(row, candidate)]
         groups = [row for row in all_groups if row["module_id"] == own[0]["module_id"]]
@@ -52,7 +61,7 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
             run.comparable_hardware,
         )
         found = {row["groups_id"]: (row["members"], axes.of(row)) for row in groups}
-        estimates = {} if run.is_timed else _estimated(run, candidate, own)
+        estimates = {} if run.is_timed else _estimated(step, candidate, own)
         for row in own:
             timed = times.get((row["program_id"], row["op"])) or estimates.get(row["op"])
             if timed or not run.is_timed or not run.filters.given.keys() - {"module", "scope"}:
@@ -64,12 +73,18 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
                 described = row | {"module": candidate.label, "group_size": size}
                 if row["op"] in offloading:
                     described["core"] = "SparseCore"
-                report.collectives.append(_collective(described, members, axis, timed))
+                item = _collective(described, members, axis, timed)
+                items[row["program_id"], row["op"]] = item
+                report.collectives.append(item)
         report.mesh = report.mesh or axes.mesh
         notes += axes.warnings
-        if run.is_timed and not report.straggler:
-            key = run.run_id, candidate.row["program_id"]
-            report.straggler = find_straggler(run.store, *key, run.rules)
+    if run.filters.given.keys() & {"host", "plane"} and step.stored:  # it needs all the devices
+        program_id = step.stored.row["program_id"]
+        report.straggler = find_straggler(run.store, run.run_id, program_id, run.rules)
+    if run.step_range and report.step:
+        share_out_steps(report.step, report.collectives, steps)
+    else:
+        share_out(step, items)
     if run.scope:
         scopes = [item.scope for item in report.collectives]
         report.collectives = [c for c in report.collectives if run.scope.instance(c.scope)]
@@ -78,7 +93,7 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
     report.collectives.sort(key=lambda c: (-(c.total_exposed_ns or 0), -(c.size_bytes or 0)))
     report.by_axis = _by_axis(report.collectives)
     if steps.are_stored and report.collectives:
-        _add_overlap(report, steps)
+        add_overlap(report, run, step, steps)
     report.warnings = list(
         dict.fromkeys([*run.warnings(), *steps.warnings(), *notes, *_warnings(report)])
     )
@@ -114,8 +129,8 @@ def _measured(run: RunSelection, steps: Steps) -> dict[tuple[str, str], Row]:
     return {(row["program_id"], row["op"]): row for row in rows}
 
 
-def _estimated(run: RunSelection, candidate: StoredProgram, rows: list[Row]) -> dict[str, Row]:
-    ops = {op.name: op for op in run.estimated(candidate).ops}
+def _estimated(step: PricedStep, candidate: StoredProgram, rows: list[Row]) -> dict[str, Row]:
+    ops = {op.name: op for op in step.program_of(candidate).ops}
     return {
         row["op"]: {
             "occurrences": ends[0].runs,
@@ -161,6 +176,7 @@ def _by_axis(collectives: list[Collective]) -> list[CollectiveGroup]:
     groups: list[CollectiveGroup] = []
     for items in grouped(collectives, ((c.axis, c.kind, c.core) for c in collectives)):
         rated = [item for item in items if item.bus_bytes_per_s is not None]
+        in_step = [item for item in items if item.step_occurrences]
         rated_ns = summed(rated, "in_flight_ns")
         groups.append(
             CollectiveGroup(
@@ -175,24 +191,12 @@ def _by_axis(collectives: list[Collective]) -> list[CollectiveGroup]:
                 floor_ns=summed(items, "floor_ns"),
                 bus_bytes_per_s=ratio(summed(rated, "bus_bytes"), rated_ns, NS_PER_S),
                 utilization_pct=ratio(summed(rated, "floor_ns"), rated_ns, 100),
+                step_occurrences=total(item.step_occurrences for item in items),
+                step_size_bytes=total(ratio(c.size_bytes, 1, c.step_occurrences) for c in in_step),
+                step_exposed_ns=total(item.step_exposed_ns for item in items),
             )
         )
     return sorted(groups, key=lambda group: (-(group.exposed_ns or 0), -(group.size_bytes or 0)))
-
-
-def _add_overlap(report: CommReport, steps: Steps) -> None:
-    def overlaps(keys: str, condition: str) -> list[Overlap]:
-        means = ", ".join(f"avg({name}) AS {name}" for name in _OVERLAP)
-        share = "100 * sum(hidden_ns) / nullif(sum(in_flight_ns), 0) AS overlap_pct"
-        rows = steps.select(
-            f"{keys} {means}, {share}", f"WHERE {condition} GROUP BY ALL ORDER BY ALL"
-        )
-        return [Overlap(**row) for row in rows if row["duration_ns"] is not None]
-
-    report.step_summary = steps.summary
-    report.overlap = next(iter(overlaps("", "counted")), None)
-    report.devices = overlaps("host, device,", "counted")
-    report.steps = overlaps("step, host, device,", "true")
 
 
 def _warnings(report: CommReport) -> Iterator[str]:
@@ -210,19 +214,24 @@ def _missing(
             not run.has("collectives") and run.has("hlo_instructions", is_old)
         ):
             yield text("timeline.format-1")
-        elif not run.has("hlo_modules") and not run.has("timelines"):
+        elif not any(map(run.has, ("hlo_modules", "timelines", "step_times"))):
             yield text("comm.missing-program")
         return
     if not run.is_timed:
         yield text("missing.timeline")
     elif not steps.marked:
-        yield text("health.steps-advice")
-    if unknown := [item.op for item in collectives if item.axis is None or item.size_bytes is None]:
-        yield text("comm.missing-groups", names=first_few(unknown, 2))
+        yield run.advice("health.steps-advice")
+    # Only XLA's profiles list the devices of each group.
+    groups = ((item, item.group_size if run.export else item.axis) for item in collectives)
+    if unknown := [item.op for item, group in groups if None in (group, item.size_bytes)]:
+        names = [short_kernel_name(name, 60) for name in unknown]
+        yield run.advice("comm.missing-groups", names=first_few(names, 2))
+    if run.export and len(run.all_places) == 1:
+        yield text("comm.missing-ranks")
     untimed = [c.op for c in collectives if c.is_async and not (c.done_op or c.in_flight_ns)]
     if untimed and run.is_timed:
         yield text("comm.missing-done", names=first_few(untimed, 2))
     if any(item.axis_source == "groups" for item in collectives):
         yield text("comm.missing-mesh")
-    if not (spec and spec.topology):
+    if not (spec and spec.topology) and not run.has("devices", "platform != 'tpu'"):
         yield text("comm.missing-topology")

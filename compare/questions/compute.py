@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from ...basics.metrics import short_kernel_name
 from ...basics.units import format_percent, format_time, ratio, total
 from ...results.compute import ComputeReport, OpTime, SparseCoreOp
 from ...texts import first_few, text
 from ..sources.scopes import path_of
+from ..utilization import matmul_ns, mfu_pct
 from .op_times import TimedOp, timed_ops
+from .priced_step import PricedStep
 from .rollups import audit, scope_tree, time_by, time_by_site
 from .run_selection import RunSelection
 from .steps import Steps
@@ -28,16 +31,19 @@ def sparsecore_ops(run: RunSelection) -> list[SparseCoreOp]:
 
 
 def compute(run: RunSelection) -> ComputeReport:
-    steps, hardware = Steps(run), run.comparable_hardware
-    timed = timed_ops(run, steps)
+    step, hardware = PricedStep(run, run.filters.module), run.comparable_hardware
+    steps = Steps(run, step.stored if run.is_timed else None)
+    timed, typical = timed_ops(run, step, steps), steps.narrow(step.figures())
     ops = [op.result for op in timed]
     busy_ns = sum(op.self_time_ns for op in ops)
+    step_ns = total(op.step_time_ns for op in ops) if run.scope else typical and typical.time_ns
     with_gradient = {op.module for op in ops if op.phase not in (None, "other")}
     for op in ops:
         op.share_pct = ratio(op.self_time_ns, busy_ns, 100)
+        op.step_share_pct = ratio(op.step_time_ns, step_ns, 100)
         if op.phase == "other" and op.module not in with_gradient:
             op.phase = "forward"
-    unknown = [op for op in ops if op.kind in ("compute", "unknown") and op.flops is None]
+    unknown = [op.result for op in timed if op.lacks_cost]
     report = ComputeReport(
         device=run.device.hardware and run.device.hardware.name,
         device_assumed=run.device.assumed,
@@ -53,10 +59,13 @@ def compute(run: RunSelection) -> ComputeReport:
         shortfall_ns=total(op.shortfall_ns for op in ops),
         costed_pct=ratio(sum(op.self_time_ns for op in ops if op.roofline_ns), busy_ns, 100),
         unknown_cost_ns=sum(op.self_time_ns for op in unknown) if busy_ns else None,
+        step=typical,
+        step_unknown_cost_ns=sum(op.step_time_ns or 0 for op in unknown) if step_ns else None,
         step_summary=steps.summary,
         ops=ops,
         by_site=time_by_site(ops),
         by_kind=time_by(ops, lambda op: op.kind),
+        by_family=time_by(ops, lambda op: op.family),
         by_category=time_by(ops, lambda op: op.category),
         by_source=time_by(ops, _source),
         by_pass=time_by(ops, lambda op: op.phase),
@@ -68,8 +77,11 @@ def compute(run: RunSelection) -> ComputeReport:
         devices=steps.devices,
         sparsecore=sparsecore_ops(run),
     )
-    _add_utilization(report, run, steps, timed)
+    _add_utilization(report, run, step, timed)
     report.warnings = [*run.warnings(), *steps.warnings(), *_warnings(run, report, timed)]
+    report.warnings += step.case.program.warnings
+    if loops := step.case.program.unknown_trips:
+        report.warnings.append(text("warning.unknown-trips", names=first_few(loops, 3)))
     report.missing_inputs = list(_missing(run, report, unknown))
     return report
 
@@ -79,22 +91,35 @@ def _source(op: OpTime) -> str | None:
 
 
 def _add_utilization(
-    report: ComputeReport, run: RunSelection, steps: Steps, ops: list[TimedOp]
+    report: ComputeReport, run: RunSelection, step: PricedStep, timed: list[TimedOp]
 ) -> None:
-    """The share of the ops' time at the peak, times the share of a step's period that they fill."""
-    summary, filled = steps.summary, 1.0
-    if summary and not run.scope:
-        filled = ratio(summary.busy_ns, summary.period_ns or summary.duration_ns) or 1
-        if summary.other_steps and summary.period_ns and summary.gap_ns is not None:
-            filled = 1 - ((summary.idle_ns or 0) + summary.gap_ns) / summary.period_ns
-        if not summary.marked and steps.program:
-            ops = [op for op in ops if op.result.program_id == steps.program["program_id"]]
-    busy_ns = sum(op.result.self_time_ns for op in ops)
-    needed = (op.compute_ns for op in ops if op.result.phase != "recompute")
-    report.mfu_pct = ratio(total(needed), busy_ns, 100 * filled)
-    report.hfu_pct = ratio(total(op.compute_ns for op in ops), busy_ns, 100 * filled)
+    """With `--scope` it is over those ops' time, and with `--step` over those steps' period."""
     if report.unknown_cost_ns and not report.flops:
-        report.mfu_pct = report.hfu_pct = report.flops = None
+        report.flops = None
+    if not (typical := report.step):
+        return
+    parts = [
+        (t.op, times)
+        for t in timed
+        if t.op and (times := ratio(t.result.step_occurrences, t.op.runs))
+    ]
+    time_ns = typical.period_ns or typical.time_ns
+    if run.scope:
+        time_ns = total(op.result.step_time_ns for op in timed)
+    if is_part := bool(run.scope or run.step_range):
+        known = [(op, times * op.least_share) for op, times in parts if op.cost_known]
+        typical.flops = total(op.result.step_flops for op in timed)
+        typical.mxu_flops = total(op.mxu_flops * times for op, times in known)
+        typical.hbm_bytes = total(op.hbm_bytes * times for op, times in known)
+    if hardware := step.case.hardware:
+        needed_ns = {op: times * matmul_ns(op, hardware) for op, times in parts}
+        again_ns = sum(ns for op, ns in needed_ns.items() if op.phase == "recompute")
+        report.mfu_pct = (
+            ratio(sum(needed_ns.values()) - again_ns or None, time_ns, 100)
+            if is_part
+            else mfu_pct(step.case)
+        )
+        report.hfu_pct = total((report.mfu_pct, ratio(again_ns or None, time_ns, 100)))
 
 
 def _warnings(run: RunSelection, report: ComputeReport, timed: list[TimedOp]) -> Iterator[str]:
@@ -102,33 +127,35 @@ def _warnings(run: RunSelection, report: ComputeReport, timed: list[TimedOp]) ->
     fast = [op for op in report.ops if (op.efficiency_pct or 0) > 100 * _ROUNDING]
     if sum(op.self_time_ns for op in fast) > notable_ns:
         yield text("compute.above-roofline", names=first_few([op.name for op in fast], 3))
-    slowed_ns = sum(
-        (op.result.total_time_ns or 0) - op.full_clock_ns for op in timed if op.full_clock_ns
-    )
+    slowed_ns = sum((op.result.total_time_ns or 0) * (1 - op.time_scale) for op in timed)
     if slowed_ns > notable_ns:
         yield text("compute.throttled", time=format_time(slowed_ns))
     strange = [op for op in report.ops if op.kind == "unknown" and op.category]
     if (time_ns := sum(op.self_time_ns for op in strange)) > notable_ns:
         names = first_few(list(dict.fromkeys(op.category or "" for op in strange)), 4)
         yield text("compute.unknown-categories", names=names, time=format_time(time_ns))
-    for candidate in () if run.is_timed else run.programs:
-        if loops := candidate.program.unknown_trips:
-            yield text("warning.unknown-trips", names=first_few(loops, 3))
 
 
 def _missing(run: RunSelection, report: ComputeReport, unknown: list[OpTime]) -> Iterator[str]:
     if not run.is_timed:
         yield text("missing.timeline")
     elif report.step_summary and not report.step_summary.marked:
-        yield text("health.steps-advice")
+        yield run.advice("health.steps-advice")
     # A custom call that only allocates a buffer has no cost either, and takes no time.
-    least_ns = 0.01 * max((op.self_time_ns for op in unknown), default=0)
-    unknown = [op for op in unknown if op.self_time_ns >= least_ns]
-    least_ns = run.rules["severity"].thresholds["min_share"] * (report.busy_ns or 0)
-    if unknown and ((report.unknown_cost_ns or 0) > least_ns or not run.is_timed):
-        share = format_percent(round(ratio(report.unknown_cost_ns, report.busy_ns, 100) or 0, 1))
-        names = first_few(list(dict.fromkeys(op.name for op in unknown)), 1)
-        on_gpu = run.has("devices", "platform = 'gpu'")
-        yield text("compute.missing-cost" + "-gpu" * on_gpu, names=names, share=share)
+    unknown = [op for op in unknown if op.step_time_ns is not None]
+    least_ns = 0.01 * max((op.step_time_ns or 0 for op in unknown), default=0)
+    unknown = [op for op in unknown if (op.step_time_ns or 0) >= least_ns]
+    share_pct = sum(op.step_share_pct or 0 for op in unknown)
+    is_notable = share_pct > 100 * run.rules["severity"].thresholds["min_share"]
+    if unknown and (is_notable or not run.is_timed):
+        labels = (op.operator if run.export else None for op in unknown)
+        names = [
+            label or short_kernel_name(op.name, 60)
+            for label, op in zip(labels, unknown, strict=True)
+        ]
+        shown = {"names": first_few(list(dict.fromkeys(names)), 1)}
+        shown["share"] = format_percent(round(share_pct, 1))
+        is_range = all(op.flops is not None for op in unknown)
+        yield run.advice("compute.ranged-cost" if is_range else "compute.missing-cost", **shown)
     if report.ops and not any(op.scope for op in report.ops):
-        yield text("compute.missing-scopes")
+        yield run.advice("compute.missing-scopes")

@@ -70,9 +70,9 @@ def contents(run: RunSelection) -> InspectReport:
     return report
 
 
-def _check(name: str, ok: bool | None, **values: object) -> HealthCheck:
+def _check(run: RunSelection, name: str, ok: bool | None, **values: object) -> HealthCheck:
     key = "health.unknown" if ok is None else f"health.{name}-{'ok' if ok else 'bad'}"
-    advice = text(f"health.{name}-advice") if ok is False else None
+    advice = run.advice(f"health.{name}-advice") if ok is False else None
     return HealthCheck(check=name, ok=ok, summary=text(key, **values), advice=advice)
 
 
@@ -82,27 +82,31 @@ def _health(run: RunSelection, report: InspectReport) -> Iterator[HealthCheck]:
     is_known = None if run.is_from_format_1 else True
     if timelines or run.is_from_format_1:
         lossy = [row["host"] for row in timelines if row["dropped_events"]]
-        yield _check("dropped", is_known and not lossy, names=first_few(lossy, 3))
+        yield _check(run, "dropped", is_known and not lossy, names=first_few(lossy, 3))
         cut = [row["host"] for row in timelines if row["cut_short"]]
-        yield _check("whole", is_known and not cut, names=first_few(cut, 3))
+        yield _check(run, "whole", is_known and not cut, names=first_few(cut, 3))
     skipped = [file.path for file in report.files if file.problem]
-    yield _check("files", not skipped, names=first_few(skipped, 3))
+    yield _check(run, "files", not skipped, names=first_few(skipped, 3))
     working = [d for d in report.devices if d.executions and d.platform != "cpu"]
-    yield _check("device", bool(working), count=len(working), all=len(report.devices))
+    yield _check(run, "device", bool(working), count=len(working), all=len(report.devices))
 
     ran = [module for module in report.modules if module.executions] or report.modules
     lacking = [module.module for module in ran if module.hlo in (None, "ops")]
-    yield _check("hlo", bool(ran) and not lacking, names=first_few(lacking, 3) or "–")
-    yield _check("buffers", run.has("buffers"))
+    if not run.export:
+        yield _check(run, "hlo", bool(ran) and not lacking, names=first_few(lacking, 3) or "–")
+        yield _check(run, "buffers", run.has("buffers"))
+    elif run.export["tool"] == "pytorch":
+        yield _check(run, "shapes", run.has("operator_calls", "inputs IS NOT NULL"))
     if not run.is_timed:
         return
-    steps = Steps(run)
-    yield _check("steps", is_known and steps.marked)
-    yield _check("repeats", bool(steps.summary and steps.summary.count > 1))
-    yield _check("counters", run.has("counters"))
-    yield _check("allocators", is_known and run.had_allocator_events)
+    steps = Steps(run, next(iter(run.programs), None))
+    yield _check(run, "steps", is_known and steps.marked)
+    yield _check(run, "repeats", bool(steps.summary and steps.summary.count > 1))
+    if not run.export:
+        yield _check(run, "counters", run.has("counters"))
+    yield _check(run, "allocators", is_known and run.had_allocator_events)
     if len(run.places) > 1:
         problems = list(steps.warnings())
-        yield _check("agreement", not problems, problems="; ".join(problems))
+        yield _check(run, "agreement", not problems, problems="; ".join(problems))
     if wanted := max((module.devices or 0 for module in ran), default=0):
-        yield _check("coverage", len(run.places) >= wanted, count=len(run.places), all=wanted)
+        yield _check(run, "coverage", len(run.places) >= wanted, count=len(run.places), all=wanted)

@@ -56,7 +56,7 @@ def memory(run: RunSelection, space: str = "HBM") -> MemoryReport:
     report = MemoryReport(
         device=run.device.hardware and run.device.hardware.name,
         device_assumed=run.device.assumed,
-        module=labels.get(module_id),
+        module=None if run.export else labels.get(module_id),
         hbm=peaks.get((module_id, HBM)),
         vmem=peaks.get((module_id, VMEM)),
         space=_SPACES[number],
@@ -71,14 +71,14 @@ def memory(run: RunSelection, space: str = "HBM") -> MemoryReport:
     if (module_id, number) in peaks:
         _add_buffers(report, run, module_id, number)
     report.warnings = [*run.warnings(), *_warnings(report)]
-    if not peaks:
+    if not peaks and not run.export:
         is_old = run.has("buffers") and not run.has("memory_peaks")
         report.missing_inputs.append(
             text("memory.not-replayed" if is_old else "health.buffers-advice")
         )
     if not report.allocators:
         key = "memory.pruned" if run.had_allocator_events else "health.allocators-advice"
-        report.missing_inputs.append(text(key))
+        report.missing_inputs.append(run.advice(key))
     return report
 
 

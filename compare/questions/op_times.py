@@ -1,72 +1,64 @@
-"""Each op's time, cost and roofline: from the timeline, or else from the compiler's estimates."""
+"""The main job's ops as rows: each with its part of a step, and its sums over the capture."""
 
-import json
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 
 from ...basics.errors import InputError
-from ...basics.shapes import HBM, HOST, Array, arrays_in, parse_shape
 from ...basics.units import NS_PER_S, ratio
+from ...model import Hardware
 from ...results.compute import OpTime
 from ...store import Row
-from ..op_cost import dot_time_ns
-from ..sources import Buffer, Dot, Op
+from ..op_cost import load_of
+from ..sources import Op, OpKind
 from ..sources.scopes import phase_of
-from ..sources.selection import StoredProgram
-from ..sources.xla.kernels import add_kernel_work
-from .categories import ASYNC_ENDINGS, category_from_hlo, kind_of
-from .run_selection import RunSelection, as_list
+from ..utilization import matmul_ns
+from .categories import category_of, family_of, kind_of
+from .priced_step import OpKey, PricedStep
+from .run_selection import RunSelection
 from .steps import Steps
 
-_STATED = ("category", "flops", "bf16_flops", "bytes_accessed", "hbm_bytes", "scope", "source_line")
-_TIMED = f"""
-    SELECT o.program_id, o.name, {", ".join(f"max(o.{name}) AS {name}" for name in _STATED)},
-        sum(t.occurrences)::DOUBLE AS occurrences, sum(t.total_time_ns) AS total_time_ns,
-        sum(coalesce(t.self_time_ns, t.total_time_ns)) AS self_time_ns,
-        sum(t.total_time_ns * coalesce(o.time_scale, 1)) AS full_clock_ns
+_SUMS = """
+    SELECT o.program_id, o.name, max(o.category) AS category, max(o.scope) AS scope,
+        max(o.source_line) AS source_line, sum({t}.occurrences)::DOUBLE AS occurrences,
+        sum({t}.total_time_ns) AS total_time_ns,
+        sum(coalesce({t}.self_time_ns, {t}.total_time_ns)) AS self_time_ns,
+        sum({t}.total_time_ns * coalesce(o.time_scale, 1)) / nullif(sum({t}.total_time_ns), 0)
+            AS time_scale
+    FROM (FROM _stored.ops WHERE run_id = ?) o {rest} GROUP BY ALL
 """
-_OF_STEPS = """
-    FROM (
-        SELECT host, op_id, sum(occurrences) AS occurrences, sum(total_time_ns) AS total_time_ns,
-            sum(self_time_ns) AS self_time_ns
-        FROM _stored.raw_step_ops SEMI JOIN ({steps}) USING (run_id, host, step_id) GROUP BY ALL
-    ) t JOIN (FROM _stored.ops WHERE run_id = ?) o USING (host, op_id)
+_IN_STEPS = """
+    JOIN (FROM _stored.raw_step_ops SEMI JOIN ({steps}) USING (run_id, host, step_id)) t
+    USING (host, op_id)
 """
+_AMOUNTS = ("occurrences", "total_time_ns", "self_time_ns")
 
 
 @dataclass
 class TimedOp:
     result: OpTime
-    hlo: Row
-    """Empty where the HLO does not have the op."""
-    compute_ns: float | None = None
-    """Its FLOPs at their peak."""
-    full_clock_ns: float | None = None
+    op: Op | None
+    """None where it ran only outside the typical step, as in the warm-up, and nothing costs it."""
+    time_scale: float = 1
+    """Its time multiplied by this is its time at the full clock."""
 
-    @cached_property
-    def inputs(self) -> list[Array]:
-        return arrays_in(tuple(map(parse_shape, self.hlo.get("operand_shapes", ()))))
-
-    @cached_property
-    def outputs(self) -> list[Array]:
-        return arrays_in(parse_shape(self.hlo["shape"])) if self.hlo else []
+    @property
+    def lacks_cost(self) -> bool:
+        is_work = self.result.kind in ("compute", "unknown")
+        return is_work and not (self.op and self.op.is_fully_costed)
 
 
-def timed_ops(run: RunSelection, steps: Steps) -> list[TimedOp]:
+def timed_ops(run: RunSelection, step: PricedStep, steps: Steps) -> list[TimedOp]:
     """The costliest first."""
-    rows = _measured(run, steps) if run.is_timed else _estimated(run)
-    sql = (Path(__file__).parent / "op_details.sql").read_text(encoding="utf-8")
-    details = run.store.rows(sql, run.run_id, as_list({row["name"] for row in rows}))
-    hlo = {(row["module_id"], row["name"]): row for row in details}
-    costs = _Costs(run, rows)
-    ops: list[TimedOp] = []
-    for row in rows:
-        candidate: StoredProgram = row["candidate"]
-        key = candidate.row["module_id"], row["name"]
-        op = _described(row, hlo.get(key, {}), candidate)
-        costs.add(op, row, key)
-        ops.append(op)
+    if not run.is_timed:
+        ops = list(_estimated(run, step))
+    else:
+        sums = _sums(run, steps)
+        ops = list(_launched(step, sums) if run.export else _measured(run, step, sums))
+        if run.step_range:
+            _take_the_asked_steps(run, step, steps, ops)
+    for op in ops:
+        _price(op, step.case.hardware)
     if run.scope:
         scopes = [op.result.scope for op in ops]
         if not (ops := [op for op in ops if run.scope.instance(op.result.scope)]):
@@ -74,155 +66,138 @@ def timed_ops(run: RunSelection, steps: Steps) -> list[TimedOp]:
     return sorted(ops, key=lambda op: (-op.result.self_time_ns, op.result.name))
 
 
-def _measured(run: RunSelection, steps: Steps) -> list[Row]:
+def _sums(
+    run: RunSelection, steps: Steps, place: tuple[str, str] | None = None
+) -> dict[OpKey, Row]:
+    on_places, places = run.on_places("o.", place)
     if run.step_range is None:
-        on_places, places = run.on_places("o.")
-        source = f"FROM _stored.ops o WHERE run_id = ? AND {on_places}"
-        sql = f"{_TIMED.replace('(t.', '(o.').replace(' t.', ' o.')} {source} GROUP BY ALL"
-        rows = run.store.rows(sql, run.run_id, places)
+        sql, parameters = _SUMS.format(t="o", rest=f"WHERE {on_places}"), ()
     elif run.events_pruned or not steps.are_stored:
         raise InputError(
             "--step needs each step's op times, which this run no longer has or never had;"
             " give the profile itself"
         )
     else:
-        sql = f"{_TIMED} {_OF_STEPS.format(steps=steps.sql)} GROUP BY ALL"
-        rows = run.store.rows(sql, *steps.parameters, run.run_id)
-    programs = {candidate.row["program_id"]: candidate for candidate in run.programs}
-    if run.filters.module is None:  # ops outside every execution have no program
-        unnamed = {"name": "", "module_id": None, "form": None, "time_ns": None}
-        for key in {row["program_id"] for row in rows} - programs.keys():
-            row = unnamed | {"program_id": key}
-            programs[key] = StoredProgram(run.store, run.run_id, row, None)
-    return [
-        r | {"candidate": programs[r["program_id"]]} for r in rows if r["program_id"] in programs
-    ]
+        rest = f"{_IN_STEPS.format(steps=steps.sql)} WHERE {on_places}"
+        sql, parameters = _SUMS.format(t="t", rest=rest), steps.parameters
+    rows = run.store.rows(sql, run.run_id, *parameters, places)
+    return {(row["program_id"], row["name"]): row for row in rows}
 
 
-def _estimated(run: RunSelection) -> list[Row]:
-    return [
-        dict.fromkeys((*_STATED, "full_clock_ns"))
-        | {"name": op.name, "occurrences": op.runs, "candidate": candidate, "op": op}
-        | dict.fromkeys(("self_time_ns", "total_time_ns"), op.estimated_ns)
-        for candidate in run.programs
-        for op in run.estimated(candidate).ops
-    ]
+def _measured(run: RunSelection, step: PricedStep, sums: dict[OpKey, Row]) -> Iterator[TimedOp]:
+    """Programs outside the step are loaded as `--module` would load them."""
+    ops = {step.key_of(op): op for op in reversed(step.case.program.ops)}
+    programs = {program.row["program_id"]: program for program in run.programs}
+    for program_id in {key[0] for key in sums} & programs.keys() - {key[0] for key in ops}:
+        ops |= {(program_id, op.name): op for op in reversed(programs[program_id].program.ops)}
+    for key, row in sums.items():
+        # Ops outside every execution, such as a GPU's copies, have no program.
+        if key[0] in programs or run.filters.module is None:
+            label = programs[key[0]].label if key[0] in programs else None
+            yield _timed(step, ops.get(key), row, label)
 
 
-def _described(row: Row, hlo: Row, candidate: StoredProgram) -> TimedOp:
-    category = row["category"]
-    if category is None and hlo:
-        category = category_from_hlo(hlo["opcode"], hlo["attributes"], holds_dot=bool(hlo["dot"]))
-    scope = row["scope"] or hlo.get("scope")
+def _launched(step: PricedStep, sums: dict[OpKey, Row]) -> Iterator[TimedOp]:
+    """An export's sums are by kernel. Ops that launch one share its sums as they share its time."""
+    program_id = step.stored and step.stored.row["program_id"]
+    ops = [op for op in step.case.program.ops if op.kind is not OpKind.OTHER]
+    counts, times_ns = defaultdict[str, float](float), defaultdict[str, float](float)
+    for launch in (launch for op in ops for launch in op.launches):
+        counts[launch.name] += launch.occurrences or 0
+        times_ns[launch.name] += launch.time_ns or 0
+    for op in ops:
+        row: Row = {"program_id": program_id, "name": op.name} | dict.fromkeys(_AMOUNTS, 0)
+        for launch in op.launches:
+            name, of_kernel = launch.name, sums.get((program_id, launch.name), {})
+            share = ratio(launch.time_ns, times_ns[name])
+            share = ratio(launch.occurrences, counts[name]) if share is None else share
+            row["self_time_ns"] += (share or 0) * (of_kernel.get("self_time_ns") or 0)
+            if name == op.name:
+                row["occurrences"] = ratio(of_kernel.get("occurrences"), counts[name], op.runs)
+        yield _timed(step, op, row | {"total_time_ns": row["self_time_ns"]}, program_id)
+    for (its_program, name), row in sums.items():
+        is_outside = name not in counts and row["category"] in ("kernel", "collective", "transfer")
+        if its_program == program_id and is_outside:
+            yield _timed(step, None, row, program_id)
+
+
+def _estimated(run: RunSelection, step: PricedStep) -> Iterator[TimedOp]:
+    for program in run.programs:
+        for op in step.program_of(program).ops:
+            row = {"program_id": program.row["program_id"], "name": op.name}
+            row |= dict(zip(_AMOUNTS, (op.runs, op.estimated_ns, op.estimated_ns), strict=True))
+            yield _timed(step, op, row, program.label)
+
+
+def _timed(step: PricedStep, op: Op | None, row: Row, module: str | None) -> TimedOp:
+    case, scope = step.case, row.get("scope") or (op and op.scope)
+    if op and scope and not case.program.is_xla:
+        scope = f"{scope}/{op.opcode or 'kernel'}"  # a path ends in its op, as JAX's do
+    category = row.get("category") or (op and category_of(op))
     result = OpTime(
-        module=candidate.label or None,
-        program_id=candidate.row["program_id"],
+        module=module or None,
+        program_id=row["program_id"],
         name=row["name"],
         category=category,
-        kind=kind_of(category),
+        kind=kind_of(category, op),
         occurrences=row["occurrences"],
         self_time_ns=row["self_time_ns"] or 0,
         total_time_ns=row["total_time_ns"],
-        phase=phase_of(scope),
+        phase=(op and op.phase) or (phase_of(scope) if case.program.is_xla else None),
         scope=scope,
-        source_line=row["source_line"] or hlo.get("source_line"),
+        source_line=row.get("source_line") or (op and op.source_line),
+        operator=op and op.operator,
     )
-    return TimedOp(result, hlo, full_clock_ns=row["full_clock_ns"])
+    result.family = family_of(result.kind, op)
+    if op and op.runs and op in case.positions:
+        result.step_occurrences, result.step_time_ns = op.runs, case.op_times_ns.get(op, 0)
+    return TimedOp(result, op, row.get("time_scale") or 1)
 
 
-class _Costs:
-    """A Pallas body's figures come first, then the timeline's, then those of the HLO's shapes."""
-
-    def __init__(self, run: RunSelection, rows: list[Row]) -> None:
-        self._hardware = run.comparable_hardware
-        self._kernels = {(row["module_id"], row["op"]): row for row in run.rows("kernels")}
-        self._collectives = {
-            (row["module_id"], row["program_id"], row[end])
-            for row in run.rows("collectives")
-            for end in ("op", "done_op")
-        }
-        self._with_costs = {row["candidate"].label for row in rows if row["flops"] is not None}
-        self._walked: dict[str, dict[str, Op]] = {}
-
-    def add(self, op: TimedOp, row: Row, key: tuple[int | None, str]) -> None:
-        result = op.result
-        if (key[0], result.program_id, key[1]) in self._collectives:
-            result.kind = "communication"
-        if result.kind in ("container", "communication", "input") or not result.occurrences:
-            return
-        if (result.category or "").endswith(ASYNC_ENDINGS):
-            return  # its bytes move while other ops run
-        work = self._work(op, row, key)
-        if work is not None and work.cost_known and work.runs:
-            flops, hbm_bytes = (
-                (work.mxu_flops + work.vpu_flops) / work.runs,
-                work.hbm_bytes / work.runs,
-            )
-            dots = [*work.dots, Dot(work.vpu_flops)]
-            self._price(op, flops, hbm_bytes, dots, result.occurrences / work.runs)
-        elif row["flops"] is not None:
-            self._price(
-                op,
-                row["flops"],
-                _stated_hbm_bytes(op, row),
-                [_stated_dot(op, row)],
-                result.occurrences,
-            )
-
-    def _work(self, op: TimedOp, row: Row, key: tuple[int | None, str]) -> Op | None:
-        candidate: StoredProgram = row["candidate"]
-        if "op" in row:
-            return row["op"]
-        if (kernel := self._kernels.get(key)) and kernel["grid"] is not None and op.hlo:
-            work = Op(key[1])
-            sides = ([(Buffer("", a, 0), a) for a in side] for side in (op.inputs, op.outputs))
-            add_kernel_work(work, kernel, *sides)
-            return work
-        if candidate.label in self._with_costs or candidate.row["form"] in (None, "ops"):
-            return None
-        if candidate.label not in self._walked:
-            self._walked[candidate.label] = {work.name: work for work in candidate.program.ops}
-        return self._walked[candidate.label].get(key[1])
-
-    def _price(
-        self, op: TimedOp, flops: float, hbm_bytes: float | None, dots: list[Dot], dot_runs: float
-    ) -> None:
-        result, hardware = op.result, self._hardware
-        runs = result.occurrences or 0
-        result.flops, result.hbm_bytes = flops * runs, hbm_bytes and hbm_bytes * runs
-        if hardware is None:
-            return
-        op.compute_ns = dot_runs * sum(dot_time_ns(dot, hardware) for dot in dots)
-        hbm_ns = hardware.hbm_time_ns(result.hbm_bytes or 0)
-        result.peak_flops_per_s = ratio(result.flops, op.compute_ns, NS_PER_S)
-        if not (roofline_ns := max(op.compute_ns, hbm_ns)) or not result.total_time_ns:
-            return
-        time_ns = op.full_clock_ns or result.total_time_ns
-        result.roofline_ns, result.shortfall_ns = roofline_ns, time_ns - roofline_ns
-        result.efficiency_pct = ratio(roofline_ns, time_ns, 100)
-        result.bound = "compute" if op.compute_ns >= hbm_ns else "HBM"
+def _take_the_asked_steps(
+    run: RunSelection, step: PricedStep, steps: Steps, ops: list[TimedOp]
+) -> None:
+    """Their mean on the step's device stands for the typical step."""
+    place = step.case.found.place
+    mean, own = steps.mean_on(place), _sums(run, steps, place)
+    everywhere = _sums(run, steps)
+    # What runs side by side counts once in a step, so each op gives way by the same share.
+    scale = min(ratio(mean["time_ns"], mean["busy_ns"]) or 1, 1) / (mean["steps"] or 1)
+    for result in (op.result for op in ops):
+        key = result.program_id, result.name
+        result.step_occurrences = result.step_time_ns = None
+        if key in own:
+            share = ratio(own[key]["self_time_ns"], everywhere[key]["self_time_ns"]) or 0
+            result.step_time_ns = result.self_time_ns * share * scale
+            share = ratio(own[key]["occurrences"], everywhere[key]["occurrences"]) or 0
+            result.step_occurrences = (result.occurrences or 0) * share / mean["steps"]
 
 
-def _stated_dot(op: TimedOp, row: Row) -> Dot:
-    """Rescaled FLOPs go with the bf16 peak, and the arithmetic's with its dtype's. Never a mix."""
-    if row["bf16_flops"] not in (None, row["flops"]):
-        return Dot(row["bf16_flops"])
-    if dot := op.hlo.get("dot"):
-        operands = arrays_in(tuple(map(parse_shape, dot["shapes"] or ())))[:2]
-        precision = json.loads(dot["attributes"]).get("precision", "default")
-        return Dot(row["flops"], dtypes=tuple(a.dtype for a in operands), precision=precision)
-    is_matmul = any(word in (op.result.category or "") for word in ("convolution", "custom-call"))
-    largest = sorted(op.inputs, key=lambda array: -array.elements)[: 2 * is_matmul]
-    return Dot(row["flops"], dtypes=tuple(array.dtype for array in largest))
-
-
-def _stated_hbm_bytes(op: TimedOp, row: Row) -> float | None:
-    """`bytes_accessed` covers every memory. Without its breakdown, the shapes say which."""
-    arrays = op.inputs + op.outputs
-    on_host = any(array.memory_space == HOST for array in arrays)
-    if row["hbm_bytes"] is not None and not on_host:
-        return row["hbm_bytes"]
-    if row["bytes_accessed"] is None or not (held := sum(a.logical_bytes for a in arrays)):
-        return row["bytes_accessed"]
-    in_hbm = sum(array.logical_bytes for array in arrays if array.memory_space == HBM)
-    return row["bytes_accessed"] * in_hbm / held
+def _price(timed: TimedOp, hardware: Hardware | None) -> None:
+    """Work that depends on data counts at its least, as in the main job."""
+    op, result = timed.op, timed.result
+    if not (op and op.cost_known and op.runs):
+        return
+    flops = op.mxu_flops + op.vpu_flops
+    has_roofline = op.kind.computes or op.kind is OpKind.MOVEMENT
+    if not (flops or has_roofline):
+        return
+    in_all = op.least_share * (result.occurrences or 0) / op.runs
+    in_step = ratio(result.step_occurrences, op.runs, op.least_share)
+    result.flops, result.hbm_bytes = flops * in_all, op.hbm_bytes * in_all
+    result.step_flops = in_step and flops * in_step
+    if not (hardware and has_roofline and (roofline_ns := max(load := load_of(op, hardware)))):
+        return
+    result.bound = "HBM" if load.hbm_ns > max(load.mxu_ns, load.vpu_ns) else "compute"
+    result.peak_flops_per_s = (
+        ratio(op.least_share * op.mxu_flops, matmul_ns(op, hardware), NS_PER_S)
+        or hardware.vpu_flops_per_s
+    )
+    if time_ns := (result.total_time_ns or 0) * timed.time_scale:
+        result.roofline_ns = roofline_ns * in_all
+        result.shortfall_ns = time_ns - result.roofline_ns
+        result.efficiency_pct = 100 * result.roofline_ns / time_ns
+    if in_step and (time_ns := (result.step_time_ns or 0) * timed.time_scale):
+        result.step_roofline_ns = roofline_ns * in_step
+        result.step_shortfall_ns = time_ns - result.step_roofline_ns
+        result.step_efficiency_pct = 100 * result.step_roofline_ns / time_ns

@@ -4,15 +4,23 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...basics.shapes import Array
+from ...basics.shapes import Array, arrays_in
 from ...basics.units import ratio, total
 from ...results.compute import Movement, OpTime, ScopeTime, TimeGroup
+from ..sources import Buffer, Op, OpKind
 from ..sources.scopes import layer_of, path_of, stem_of, without_layer_numbers
 from ..sources.xla.fusion import MOVES, STRUCTURE
 from .op_times import TimedOp
 from .run_selection import grouped
 
 NO_SCOPE = "(no scope)"
+_OF_A_STEP = (
+    "step_time_ns",
+    "step_share_pct",
+    "step_flops",
+    "step_roofline_ns",
+    "step_shortfall_ns",
+)
 _NO_ARITHMETIC = MOVES | STRUCTURE | {"broadcast"}
 
 
@@ -31,8 +39,15 @@ def _sums(ops: Sequence[OpTime], all_ns: float) -> dict[str, Any]:
         "hbm_bytes": total(op.hbm_bytes for op in ops),
         "shortfall_ns": shortfall_ns,
         "efficiency_pct": ratio(roofline_ns, total((roofline_ns, shortfall_ns)), 100),
-        "top_op": ops[0].name,
-    }
+        "top_op": _label(ops[0]),
+    } | _step_sums([op for op in ops if op.step_time_ns is not None])
+
+
+def _step_sums(ops: Sequence[OpTime]) -> dict[str, Any]:
+    sums = {name: total(getattr(op, name) for op in ops) for name in _OF_A_STEP}
+    rated_ns = total((sums["step_roofline_ns"], sums["step_shortfall_ns"]))
+    efficiency_pct = ratio(sums["step_roofline_ns"], rated_ns, 100)
+    return sums | {"step_ops": len(ops), "step_efficiency_pct": efficiency_pct}
 
 
 def time_by(ops: Sequence[OpTime], key: Callable[[OpTime], str | None]) -> list[TimeGroup]:
@@ -44,19 +59,25 @@ def time_by(ops: Sequence[OpTime], key: Callable[[OpTime], str | None]) -> list[
     return sorted(groups, key=lambda group: -group.self_time_ns)
 
 
+def _label(op: OpTime) -> str:
+    """An export's category is its operator, which says more than its kernel's name."""
+    return op.operator if op.operator and op.operator == op.category else op.name
+
+
 def time_by_site(ops: Sequence[OpTime]) -> list[TimeGroup]:
     def site(op: OpTime) -> object:
         flops = ratio(op.flops, op.occurrences)
         return (
             op.module,
             op.category,
+            op.family,
             layer_of(op.scope) or stem_of(op.name),
             flops and f"{flops:.2g}",
         )
 
     all_ns = sum(op.self_time_ns for op in ops)
     groups = (
-        TimeGroup(name=its[0].name, **_sums(its, all_ns)) for its in grouped(ops, map(site, ops))
+        TimeGroup(name=_label(its[0]), **_sums(its, all_ns)) for its in grouped(ops, map(site, ops))
     )
     return sorted(groups, key=lambda group: -group.self_time_ns)
 
@@ -76,6 +97,9 @@ def scope_tree(ops: Sequence[OpTime], *, fold_layers: bool) -> list[ScopeTime]:
                 name="/".join(path),
                 depth=depth - 1,
                 own_time_ns=sum(op.self_time_ns for its, op in members if len(its) == depth),
+                step_own_time_ns=sum(
+                    op.step_time_ns or 0 for its, op in members if len(its) == depth
+                ),
                 repeats=len({its[depth - 1] for its, _ in members}),
                 **_sums([op for _, op in members], all_ns),
             )
@@ -98,24 +122,34 @@ def scope_tree(ops: Sequence[OpTime], *, fold_layers: bool) -> list[ScopeTime]:
     return nodes
 
 
-def _only_moves(op: TimedOp) -> bool:
+def _only_moves(timed: TimedOp) -> bool:
     """XLA calls a transpose that it has fused with a cast a loop fusion."""
-    if op.result.kind == "movement" or op.hlo.get("opcode") in MOVES:
+    op, result = timed.op or Op(""), timed.result
+    if result.kind == "movement" or op.kind is OpKind.MOVEMENT:
         return True
-    if op.hlo.get("fused_opcodes"):
-        return op.result.kind == "compute" and set(op.hlo["fused_opcodes"]) <= _NO_ARITHMETIC
-    return op.result.category == "loop fusion" and op.result.flops == 0
+    if op.opcodes:
+        return result.kind == "compute" and op.opcodes <= _NO_ARITHMETIC
+    return result.category == "loop fusion" and result.flops == 0
 
 
 def _largest(arrays: list[Array]) -> Array | None:
     return max(arrays, key=lambda array: array.elements, default=None)
 
 
-def _movement(op: TimedOp) -> Movement:
-    result, before, after = op.result, _largest(op.inputs), _largest(op.outputs)
+def _neighbour(op: Op, readers: dict[Buffer, str]) -> str | None:
+    source = max(op.inputs, key=lambda buffer: buffer.array.logical_bytes, default=None)
+    maker = source and (source.producer or source).name
+    return next((readers[buffer] for buffer in op.outputs if buffer in readers), maker)
+
+
+def _movement(timed: TimedOp, readers: dict[Buffer, str]) -> Movement:
+    op, result = timed.op or Op(""), timed.result
+    inputs = list(op.operand_arrays) or [buffer.array for buffer in op.inputs]
+    outputs = arrays_in(op.result_shape) or [buffer.array for buffer in op.outputs]
+    before, after = _largest(inputs), _largest(outputs)
     is_wait = (result.category or "").endswith("-done")
-    if is_wait and len(op.inputs) > 1 and result.category == "copy-done":
-        before = op.inputs[1]  # a copy's state is its target, then its source
+    if is_wait and len(inputs) > 1 and result.category == "copy-done":
+        before = inputs[1]  # a copy's state is its target, then its source
     changes_dtype = changes_layout = None
     if before and after:
         changes_dtype = before.dtype != after.dtype
@@ -125,7 +159,7 @@ def _movement(op: TimedOp) -> Movement:
     return Movement(
         category=result.category or "unknown",
         source_line=result.source_line,
-        neighbour=None if result.source_line else op.hlo.get("neighbour"),
+        neighbour=None if result.source_line else _neighbour(op, readers),
         shape_in=before and str(before),
         shape_out=after and str(after),
         changes_dtype=changes_dtype,
@@ -135,17 +169,22 @@ def _movement(op: TimedOp) -> Movement:
         self_time_ns=result.self_time_ns,
         share_pct=None,
         top_op=result.name,
+        step_time_ns=result.step_time_ns,
+        step_share_pct=result.step_share_pct,
     )
 
 
 def audit(ops: Sequence[TimedOp]) -> list[Movement]:
     all_ns = sum(op.result.self_time_ns for op in ops)
-    moves = [_movement(op) for op in ops if _only_moves(op)]
+    readers = {buffer: t.result.name for t in reversed(ops) if t.op for buffer in t.op.inputs}
+    moves = [_movement(op, readers) for op in ops if _only_moves(op)]
     keys = ((move.category, move.source_line, move.shape_in, move.shape_out) for move in moves)
     rows: list[Movement] = []
     for first, *others in grouped(moves, keys):
         first.ops += len(others)
         first.self_time_ns += sum(move.self_time_ns for move in others)
         first.share_pct = ratio(first.self_time_ns, all_ns, 100)
+        first.step_time_ns = total(move.step_time_ns for move in (first, *others))
+        first.step_share_pct = total(move.step_share_pct for move in (first, *others))
         rows.append(first)
     return sorted(rows, key=lambda move: -move.self_time_ns)

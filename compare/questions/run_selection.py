@@ -9,11 +9,9 @@ from typing import TypeVar
 from ...basics.errors import InputError, suggestion
 from ...model import Hardware, find_hardware
 from ...store import Row, Store
-from ...texts import text
+from ...texts import has_text, text
 from ..device import DeviceChoice, choose_device
-from ..op_cost import estimate_times
 from ..rules import Rules
-from ..sources import Program
 from ..sources.scopes import ScopePattern
 from ..sources.selection import StoredProgram, all_programs, named_programs
 
@@ -63,6 +61,8 @@ class RunSelection:
     """The user's."""
     stored: Row = field(default_factory=dict[str, object])
     """Its row of `runs`, for a run from a store file."""
+    list_steps: bool = True
+    """Whether the answer has a row for each step. A long capture has millions."""
 
     @property
     def events_pruned(self) -> bool:
@@ -79,13 +79,24 @@ class RunSelection:
     def programs(self) -> list[StoredProgram]:
         """Those that `--module` names, or all. The costliest is first."""
         everything = all_programs(self.store, self.run_id)
-        return (
-            named_programs(everything, self.filters.module) if self.filters.module else everything
-        )
+        if self.filters.module is None or self.export:  # an export's source names its own
+            return everything
+        return named_programs(everything, self.filters.module)
+
+    @cached_property
+    def export(self) -> Row:
+        """Its row of `exports`; empty for XLA's profiles."""
+        return next(iter(self.rows("exports")), {})
+
+    def advice(self, key: str, **values: object) -> str:
+        """For the tool that made the profile, where the catalogue tells them apart."""
+        tool = "pytorch" if self.export.get("tool") == "pytorch" else "export"
+        on = tool if self.export else "gpu" if self.has("devices", "platform = 'gpu'") else "tpu"
+        return text(f"{key}-on-{on}" if has_text(f"{key}-on-{on}") else key, **values)
 
     @cached_property
     def is_timed(self) -> bool:
-        return any(program.row["time_ns"] is not None for program in self.programs)
+        return bool(self.export) or any(p.row["time_ns"] is not None for p in self.programs)
 
     @cached_property
     def scope(self) -> ScopePattern | None:
@@ -115,12 +126,13 @@ class RunSelection:
             raise InputError(f"--plane {plane}: no such device ran; {suggestion(plane, names)}")
         return chosen
 
-    def on_places(self, table: str = "") -> tuple[str, str]:
-        """A condition for the chosen devices, and its parameter."""
-        if self.filters.host is None and self.filters.plane is None:
+    def on_places(self, table: str = "", only: tuple[str, str] | None = None) -> tuple[str, str]:
+        """A condition for the chosen devices, or for `only` one, and its parameter."""
+        if self.filters.host is None and self.filters.plane is None and only is None:
             return "? = ''", ""
         place = f"concat({table}host, ' ', {table}device)"
-        return among(place), as_list(f"{host} {device}" for host, device in self.places)
+        places = [only] if only else self.places
+        return among(place), as_list(f"{host} {device}" for host, device in places)
 
     @cached_property
     def step_range(self) -> tuple[int, int] | None:
@@ -158,20 +170,14 @@ class RunSelection:
     @cached_property
     def had_allocator_events(self) -> bool:
         """Pruning drops the events, and keeps their count."""
-        return self.has("event_kinds", "name IN ('MemoryAllocation', 'MemoryDeallocation')")
+        named = "name IN ('MemoryAllocation', 'MemoryDeallocation')"
+        return self.has("allocator_events") or self.has("event_kinds", named)
 
     @cached_property
     def is_from_format_1(self) -> bool:
         """Its timeline was stored before steps, lines and collectives were."""
-        return self.has(
-            "sources", "host IS NOT NULL AND kind SIMILAR TO '.*(xplane|trace).*'"
-        ) and not self.has("timelines")
-
-    def estimated(self, candidate: StoredProgram) -> Program:
-        """With each op's runs in one execution, and its estimated time."""
-        if self.comparable_hardware:
-            estimate_times(candidate.program, self.comparable_hardware)
-        return candidate.program
+        is_timeline = "host IS NOT NULL AND kind SIMILAR TO '.*(xplane|trace).*'"
+        return not self.export and self.has("sources", is_timeline) and not self.has("timelines")
 
     def warnings(self) -> list[str]:
         return [*self.device.warnings, *[text("timeline.format-1")] * self.is_from_format_1]

@@ -6,6 +6,7 @@ from functools import cached_property
 from ...basics.errors import InputError
 from ...basics.units import format_time
 from ...results.compute import DeviceTime, StepSummary, StepTime
+from ...results.whole_profile import TypicalStep
 from ...store import Row
 from ...texts import first_few, text
 from ..sources.selection import StoredProgram
@@ -26,13 +27,13 @@ _FROM_EXECUTIONS = """(
 
 
 class Steps:
-    """The marked steps of the chosen devices, or else one program's executions: the costliest."""
+    """The marked steps of the chosen devices, or else the program's executions."""
 
-    def __init__(self, run: RunSelection, program: StoredProgram | None = None) -> None:
+    def __init__(self, run: RunSelection, program: StoredProgram | None) -> None:
         self._run = run
         self.are_stored = run.has("step_times")
         self.marked = run.has("step_times", "marked")
-        self.program = (program or run.programs[0]).row if run.is_timed else None
+        self.program = program and program.row
         on_places, places = run.on_places()
         first, last = run.step_range or (None, None)
         program_id = self.program and self.program["program_id"]
@@ -97,7 +98,31 @@ class Steps:
         row |= {"marked": self.marked, "other_steps": self.of_other_programs}
         return StepSummary(**self._known_figures(row)) if row["count"] else None
 
+    def mean_on(self, place: tuple[str, str] | None) -> Row:
+        """`time_ns` is as in the main job: a TPU's whole step, and a GPU's work in it."""
+        sql = f"""
+            SELECT count(*) AS steps, avg(period_ns) AS period_ns, avg(busy_ns) AS busy_ns,
+                avg(if(device LIKE '%TPU%', duration_ns, coalesce(active_ns, duration_ns)))
+                    AS time_ns,
+                avg(idle_ns + coalesce(gap_ns, 0)) AS idle_ns, avg(exposed_ns) AS exposed_ns
+            FROM ({self.sql}) WHERE counted AND host = ? AND device = ?
+        """
+        rows = self._run.store.rows(sql, *self.parameters, *(place or ("", "")))
+        return self._known_figures(rows[0])
+
+    def narrow(self, step: TypicalStep | None) -> TypicalStep | None:
+        """With `--step`, the mean of those steps stands for the typical one."""
+        if not (step and self._run.step_range):
+            return step
+        mean = self.mean_on((step.host or "", step.device or ""))
+        times = {name: mean[name] for name in ("time_ns", "period_ns", "idle_ns")}
+        exposed_ns = None if step.exposed_communication_ns is None else mean["exposed_ns"]
+        others = {"executions": mean["steps"], "exposed_communication_ns": exposed_ns}
+        return step.model_copy(update=times | others)
+
     def rows(self) -> list[StepTime]:
+        if not self._run.list_steps:
+            return []
         means = ", ".join(f"avg({name}) AS {name}" for name in _FIGURES + _STALLS)
         rows = self.select(
             f"""host, step, bool_and(counted) AS counted, count(DISTINCT device) AS devices,

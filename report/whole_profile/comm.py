@@ -1,31 +1,41 @@
 """The report of `comm`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from ...basics.metrics import short_kernel_name
 from ...basics.units import format_bytes, format_time
-from ...results.comm import CollectiveGroup, CommReport, Straggler
+from ...results.comm import Collective, CollectiveGroup, CommReport, Straggler
 from ...texts import text
-from ..cells import share, short
+from ..cells import share
 from ..dispatch import blocks_of
 from ..document import Block, Paragraph
-from .compute import SPARSECORE, what_a_step_is
-from .tables import Cell, Layout, closing, table, title
+from .compute import SPARSECORE, device_name, what_a_step_is
+from .tables import Cell, Layout, closing, tables, title
 
-_TIMED: dict[str, str | Cell] = {
-    "size": "size_bytes",
-    "in-flight": "in_flight_ns",
-    "exposed": "exposed_ns",
-    "floor": "floor_ns",
-    "bus": "bus_bytes_per_s",
-    "of-peak": "utilization_pct",
-}
+_RATES: dict[str, str | Cell] = {"bus": "bus_bytes_per_s", "of-peak": "utilization_pct"}
 _OVERLAP: dict[str, str | Cell] = {
-    "device": lambda row: f"{short(row.host, 12)} {row.device.removeprefix('/device:')}",
+    "device": device_name,
     "compute": "compute_ns",
     "in-flight": "in_flight_ns",
-    "exposed": "exposed_ns",
     "hidden": "overlap_pct",
+    "exposed": "exposed_ns",
 }
+_VISIBLE_SHARE = 0.0005
+
+
+def _in_the_step(rows: Sequence[Collective | CollectiveGroup]) -> Sequence[object]:
+    """All of them, where none ran in the step."""
+    own = [row for row in rows if row.step_occurrences] or rows
+    return sorted(own, key=lambda row: -(row.step_exposed_ns or 0))
+
+
+def _other_ops(report: CommReport) -> tuple[str, dict[str, float]] | None:
+    exposed_ns = report.step and report.step.exposed_communication_ns
+    if not exposed_ns or "scope" in report.filters:
+        return None
+    left_ns = exposed_ns - sum(item.step_exposed_ns or 0 for item in report.collectives)
+    is_visible = left_ns > _VISIBLE_SHARE * exposed_ns
+    return (text("table.other-stages"), {"step_exposed_ns": left_ns}) if is_visible else None
 
 
 def _kind(group: CollectiveGroup) -> str:
@@ -33,8 +43,32 @@ def _kind(group: CollectiveGroup) -> str:
 
 
 LAYOUTS = {
-    "by_axis": Layout({"collective": _kind, "axis": "axis", **_TIMED}, ("size_bytes",)),
-    "collectives": Layout({"op": lambda item: item.op, "axis": "axis", **_TIMED}),
+    "by_axis": Layout(
+        {
+            "collective": _kind,
+            "axis": "axis",
+            "count": "step_occurrences",
+            "size": "step_size_bytes",
+            "exposed": "step_exposed_ns",
+            **_RATES,
+        },
+        ("step_occurrences", "step_size_bytes", "step_exposed_ns"),
+        rows=_in_the_step,
+        rest=_other_ops,
+    ),
+    "collectives": Layout(
+        {
+            "op": lambda item: short_kernel_name(item.op, 28),
+            "count": "step_occurrences",
+            "size-each": "size_bytes",
+            "time-each": "in_flight_ns",
+            "exposed": "step_exposed_ns",
+            **_RATES,
+        },
+        ("step_occurrences", "step_exposed_ns"),
+        rows=_in_the_step,
+        rest=_other_ops,
+    ),
     "steps": Layout({"step": lambda row: row.step, **_OVERLAP}),
     "devices": Layout({**_OVERLAP, "barrier": "barrier_ns"}),
     "sparsecore": SPARSECORE,
@@ -49,30 +83,33 @@ def comm_blocks(report: CommReport, *, complete: bool) -> Iterator[Block]:
     if lines := list(_lines(report)):
         yield Paragraph(lines)
     shown = {"by_axis": 8, "collectives": 6, "devices": 8, "sparsecore": 4}
-    for name in report.tables() if complete else shown:
-        yield from table(report, name, None if complete else shown[name])
+    if len(report.devices) < 2:
+        del shown["devices"]
+    yield from tables(report, shown, complete=complete)
     yield from closing(report, complete=complete)
 
 
 def _headline(report: CommReport) -> str:
     if not report.collectives:
         return text("comm.unknown" if report.missing_inputs else "comm.none")
-    count, overlap = len(report.collectives), report.overlap
-    if overlap and overlap.in_flight_ns:
+    count, step = len(report.collectives), report.step
+    if step and step.time_ns and step.exposed_communication_ns is not None:
+        exposed_ns = step.exposed_communication_ns
         return text(
-            "comm.exposed",
-            exposed=format_time(overlap.exposed_ns),
-            share=share(100 * overlap.exposed_ns / (overlap.duration_ns or 1)),
-            in_flight=format_time(overlap.in_flight_ns),
-            hidden=share(overlap.overlap_pct),
+            "comm.exposed" if report.time_source == "measured" else "comm.exposed-estimated",
+            exposed=format_time(exposed_ns),
+            share=share(100 * exposed_ns / step.time_ns),
+            time=format_time(step.time_ns),
         )
-    if report.time_source == "measured":
-        return text("comm.outside-steps", count=count)
-    sent = [
-        c.bus_bytes * (c.occurrences or 0) for c in report.collectives if c.bus_bytes is not None
-    ]
-    key = "sent" if len(sent) == count else "sent-partial" if sent else "sent-unknown"
-    return text(f"comm.{key}", count=count, size=format_bytes(sum(sent)))
+    key = "comm.outside-steps" if report.time_source == "measured" else "comm.count"
+    return text(key, count=count)
+
+
+def _sent(report: CommReport) -> str:
+    own = [item for item in report.collectives if item.step_occurrences]
+    sent = [c.bus_bytes * (c.step_occurrences or 0) for c in own if c.bus_bytes is not None]
+    key = "sent-unknown" if not sent else "sent" if len(sent) == len(own) else "sent-partial"
+    return text(f"comm.{key}", size=format_bytes(sum(sent)))
 
 
 def _straggler_sentence(straggler: Straggler) -> str:
@@ -86,13 +123,18 @@ def _straggler_sentence(straggler: Straggler) -> str:
 
 
 def _lines(report: CommReport) -> Iterator[str]:
-    if report.step_summary:
-        yield from what_a_step_is(report.step_summary)
-    if report.overlap and "scope" in report.filters:
-        yield text("comm.whole-step")
+    if not report.collectives:
+        return
     if report.straggler:
         yield _straggler_sentence(report.straggler)
-    elif len(report.devices) > 1:
+    yield from what_a_step_is(report)
+    yield _sent(report)
+    if (overlap := report.overlap) and overlap.in_flight_ns:
+        in_flight, hidden = format_time(overlap.in_flight_ns), share(overlap.overlap_pct)
+        yield text("comm.in-flight", in_flight=in_flight, hidden=hidden)
+    if report.overlap and "scope" in report.filters:
+        yield text("comm.whole-step")
+    if not report.straggler and len(report.devices) > 1:
         yield text("comm.no-straggler", count=len(report.devices))
-    if report.collectives:
-        yield text(f"comm.{report.time_source}-tables")
+    if any(item.bus_bytes_per_s for item in report.collectives):
+        yield text("comm.bandwidth")

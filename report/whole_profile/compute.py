@@ -1,19 +1,27 @@
 """The report of `compute`."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from ...basics.units import UNKNOWN, format_flops, format_quantity, format_time
-from ...results.compute import ComputeReport, Movement, ScopeTime, StepSummary
-from ...texts import text
+from ...basics.metrics import short_kernel_name
+from ...basics.units import UNKNOWN, format_bytes, format_flops, format_quantity, format_time
+from ...results.comm import CommReport
+from ...results.compute import ComputeReport, Movement, OpTime, ScopeTime, TimeGroup
+from ...texts import has_text, text
 from ..cells import device_label, file_and_line, share, short
 from ..dispatch import blocks_of
 from ..document import Block, Paragraph
-from .tables import Cell, Layout, closing, table, title
+from .tables import Cell, Layout, closing, in_the_step, tables, title
 
-_TIME: dict[str, str | Cell] = {"time": "self_time_ns", "share": "share_pct"}
-_ROOFLINE: dict[str, str | Cell] = {"efficiency": "efficiency_pct", "shortfall": "shortfall_ns"}
-_SUMS = ("self_time_ns", "share_pct", "ops")
+_TIME: dict[str, str | Cell] = {"time": "step_time_ns", "share": "step_share_pct"}
+_ROOFLINE: dict[str, str | Cell] = {
+    "efficiency": "step_efficiency_pct",
+    "shortfall": "step_shortfall_ns",
+}
+_SUMS = ("step_time_ns", "step_share_pct", "step_ops")
+_IN_THE_STEP = in_the_step("step_time_ns")
 _NOTABLE_SHARE = 0.02
+_VISIBLE_SHARE = 0.0005
 SPARSECORE = Layout(
     {
         "sparsecore-op": "name",
@@ -25,14 +33,51 @@ SPARSECORE = Layout(
 )
 
 
-def _group(key: str) -> Layout:
-    return Layout({key: "name", "ops": "ops", **_TIME, **_ROOFLINE}, _SUMS)
+def _between_ops(report: ComputeReport) -> tuple[str, dict[str, float]] | None:
+    step_ns = report.step and report.step.time_ns
+    if not step_ns or "scope" in report.filters:
+        return None
+    left_ns = step_ns - _ops_time_ns(report)
+    figures = {"step_time_ns": left_ns, "step_share_pct": 100 * left_ns / step_ns}
+    return (text("table.between-ops"), figures) if left_ns > _VISIBLE_SHARE * step_ns else None
+
+
+def _ops_time_ns(report: ComputeReport) -> float:
+    return sum(kind.step_time_ns or 0 for kind in report.by_kind)
+
+
+def _of_the_step(columns: dict[str, str | Cell], sums: tuple[str, ...] = _SUMS) -> Layout:
+    return Layout(columns, sums, rows=_IN_THE_STEP, rest=_between_ops)
+
+
+def _group(key: str, name: str | Cell = "name") -> Layout:
+    return _of_the_step({key: name, "ops": "step_ops", **_TIME, **_ROOFLINE})
+
+
+def _word(section: str) -> Cell:
+    def translated(group: TimeGroup) -> str:
+        return text(key) if has_text(key := f"{section}.{group.name}") else group.name
+
+    return translated
 
 
 def _largest_scopes(nodes: Sequence[ScopeTime], most: int) -> list[ScopeTime]:
     """A parent is no smaller than its child and comes before it, so what is kept is a tree."""
-    kept = set(map(id, sorted(nodes, key=lambda node: (-node.self_time_ns, node.depth))[:most]))
+    by_time = sorted(nodes, key=lambda node: (-(node.step_time_ns or 0), node.depth))
+    kept = set(map(id, by_time[:most]))
     return [node for node in nodes if id(node) in kept]
+
+
+def _op(op: OpTime) -> str:
+    is_a_kernels_name = op.category == op.operator
+    return short_kernel_name(op.name, 30) if is_a_kernels_name else op.name
+
+
+def device_name(row: Any) -> str:
+    """Of any row that has a host and a device."""
+    device = (row.device or "").removeprefix("/device:")
+    device = f"device:{device}" if device.isdigit() else device
+    return " ".join(filter(None, (row.host and short(row.host, 16), device)))
 
 
 def _branch(node: ScopeTime) -> str:
@@ -54,24 +99,34 @@ def _moved(move: Movement) -> str:
     return f"{move.category} {shapes}" + f" @ {place}" * bool(place)
 
 
-_TREE: dict[str, str | Cell] = {
-    "scope": _branch,
-    **_TIME,
-    "own": "own_time_ns",
-    "efficiency": "efficiency_pct",
-}
+_TREE = Layout(
+    {"scope": _branch, **_TIME, "own": "step_own_time_ns", "efficiency": "step_efficiency_pct"},
+    kept=_largest_scopes,
+    rows=lambda nodes: [node for node in nodes if node.step_time_ns is not None],
+    rest=_between_ops,
+)
 LAYOUTS = {
-    "ops": Layout({"op": "name", "count": "occurrences", **_TIME, **_ROOFLINE}, _SUMS[:2]),
-    "by_source": Layout(
-        {"source": "name", "top-op": lambda g: short(g.top_op, 22), **_TIME}, _SUMS
+    "ops": _of_the_step({"op": _op, "count": "step_occurrences", **_TIME, **_ROOFLINE}, _SUMS[:2]),
+    "by_source": _of_the_step({"source": "name", "top-op": lambda g: short(g.top_op, 22), **_TIME}),
+    "by_site": _group("op"),
+    "by_category": _group("category"),
+    **{f"by_{key}": _group(key, _word(key)) for key in ("kind", "family", "pass")},
+    "by_module": Layout(
+        {"module": "name", "ops": "ops", "time": "self_time_ns", "share": "share_pct"},
+        ("self_time_ns", "share_pct", "ops"),
     ),
-    **{f"by_{key}": _group(key) for key in ("site", "kind", "category", "pass", "module")},
-    **{name: Layout(_TREE, kept=_largest_scopes) for name in ("by_scope", "by_layer")},
-    "audit": Layout({"movement": _moved, "changes": _change, "ops": "ops", **_TIME}, _SUMS),
+    "by_scope": _TREE,
+    "by_layer": _TREE,
+    "audit": Layout(
+        {"movement": _moved, "changes": _change, "ops": "ops", **_TIME},
+        (*_SUMS[:2], "ops"),
+        rows=_IN_THE_STEP,
+    ),
     "steps": Layout(
         {
             "step": lambda s: s.step,
-            "host": "host",
+            "host": lambda s: short(s.host, 16),
+            "counted": "counted",
             "duration": "duration_ns",
             "period": "period_ns",
             "idle": "idle_ns",
@@ -80,8 +135,7 @@ LAYOUTS = {
     ),
     "devices": Layout(
         {
-            "host": "host",
-            "device": "device",
+            "device": device_name,
             "steps": "steps",
             "median": "step_ns",
             "busy": "busy_ns",
@@ -97,40 +151,41 @@ def compute_blocks(report: ComputeReport, *, complete: bool) -> Iterator[Block]:
     hardware = report.hardware
     yield title(report, "compute", hardware and device_label(hardware, report.device_assumed))
     yield Paragraph([_headline(report)], "bold")
-    if lines := [*_step_lines(report.step_summary), *_time_lines(report)]:
+    lines = [*what_a_step_is(report), *_step_lines(report), *_work_lines(report)]
+    if lines:
         yield Paragraph(lines)
-    shown = {
-        "by_category": 6,
-        "by_layer": 10,
-        "by_pass": 4,
-        "by_site": 5,
-        "by_source": 4,
-        "audit": 4,
+    shown = {"by_family": 8, "by_layer": 10, "by_pass": 4, "by_site": 5, "by_source": 4}
+    shown |= {"audit": 4, "by_module": 4, "sparsecore": 4}
+    step_ns = (report.step and report.step.time_ns) or 0
+    is_idle = {
+        "by_layer": not any(op.scope for op in report.ops),
+        "by_pass": all(group.name in ("forward", "unknown") for group in report.by_pass),
+        "by_source": not any(op.source_line for op in report.ops),
+        "audit": sum(move.step_time_ns or 0 for move in report.audit) < _NOTABLE_SHARE * step_ns,
+        "by_module": len(report.by_module) < 2,
     }
-    if len(report.by_pass) < 2 or all(g.name in ("forward", "unknown") for g in report.by_pass):
-        del shown["by_pass"]
-    for name in report.tables() if complete else (*shown, "sparsecore"):
-        yield from table(report, name, None if complete else shown.get(name, 4))
+    shown = {name: most for name, most in shown.items() if not is_idle.get(name)}
+    yield from tables(report, shown, complete=complete)
     yield from closing(report, complete=complete)
 
 
 def _headline(report: ComputeReport) -> str:
-    steps, parts = report.step_summary, list[str]()
-    if report.time_source != "measured":
-        parts.append(
-            text(f"report.{report.time_source or 'no-time'}", time=format_time(report.busy_ns))
-        )
-    elif steps:
-        parts.append(text("compute.step", time=format_time(steps.duration_ns)))
+    step, parts = report.step, list[str]()
+    if not (step and step.time_ns):
+        parts.append(text("compute.no-time"))
+    else:
+        key = "compute.step" if step.time_source == "measured" else "compute.step-estimated"
+        parts.append(text(key, time=format_time(step.time_ns)))
+        if "scope" in report.filters:
+            parts.append(text("compute.in-scope", time=format_time(_ops_time_ns(report))))
     if report.mfu_pct is None:
-        parts.append(text("compute.no-mfu"))
+        is_known = report.hardware and step and step.mxu_flops == 0 and not _is_partial(report)
+        parts.append(text("compute.no-matmuls" if is_known else "compute.no-mfu"))
     else:
         key = "compute.mfu-partial" if _is_partial(report) else "compute.mfu"
         parts.append(text(key, share=share(report.mfu_pct)))
         if (report.hfu_pct or 0) > report.mfu_pct + 0.5:
             parts.append(text("compute.hfu", share=share(report.hfu_pct)))
-    if report.idle_ns is not None and report.span_ns:
-        parts.append(text("compute.idle", share=share(100 * report.idle_ns / report.span_ns)))
     return "    ".join(parts)
 
 
@@ -138,42 +193,49 @@ def _is_partial(report: ComputeReport) -> bool:
     is_untimed = report.time_source != "measured"
     if is_untimed and any(op.category == "custom-call" and op.flops is None for op in report.ops):
         return True
-    return (report.unknown_cost_ns or 0) > 0.001 * (report.busy_ns or 0)
+    return (report.step_unknown_cost_ns or 0) > 0.001 * _ops_time_ns(report)
 
 
-def what_a_step_is(steps: StepSummary) -> Iterator[str]:
-    if not steps.marked:
-        yield text("step-times.executions", module=steps.module or UNKNOWN)
-    elif steps.other_steps:
+def what_a_step_is(report: ComputeReport | CommReport) -> Iterator[str]:
+    step, steps = report.step, report.step_summary
+    if not (step and step.time_ns):
+        return
+    if report.time_source != "measured":
+        yield text("step-times.estimated")
+        return
+    kind = "asked" if "step" in report.filters else "one" if step.executions == 1 else "typical"
+    yield text(f"step-times.{kind}", count=step.executions, device=device_name(step))
+    if steps and not steps.marked and steps.module:
+        yield text("step-times.executions", module=steps.module)
+    elif steps and steps.other_steps:
         yield text("step-times.others", module=steps.module, count=steps.other_steps)
 
 
-def _step_lines(steps: StepSummary | None) -> Iterator[str]:
+def _step_lines(report: ComputeReport) -> Iterator[str]:
+    step, steps = report.step, report.step_summary
+    if not (step and step.time_ns):
+        return
+    least_ns = _NOTABLE_SHARE * step.time_ns
+    if step.period_ns and step.period_ns - step.time_ns > least_ns:
+        times = {"period": format_time(step.period_ns), "idle": format_time(step.idle_ns)}
+        yield text("step-times.period" if step.idle_ns is None else "step-times.gap", **times)
     if steps is None:
         return
     times = {name[:-3]: format_time(value) for name, value in steps if name.endswith("_ns")}
-    yield from what_a_step_is(steps)
-    if steps.count > 1:
-        yield text("step-times.spread", count=steps.count, spread=share(steps.spread_pct), **times)
-    least_ns = _NOTABLE_SHARE * steps.duration_ns
-    if steps.period_ns and steps.period_ns - steps.duration_ns > least_ns:
-        yield text("step-times.period" if steps.gap_ns is None else "step-times.gap", **times)
-    for key in ("idle", "input_wait", "infeed"):
+    if steps.max_ns - steps.min_ns > 5 * least_ns:
+        yield text("step-times.spread", **times)
+    for key in ("input_wait", "infeed"):
         if (getattr(steps, f"{key}_ns") or 0) > least_ns:
             yield text(f"step-times.{key}", **times)
 
 
-def _time_lines(report: ComputeReport) -> Iterator[str]:
-    kinds = (
-        f"{text(f'kind.{kind.name}')} {share(kind.share_pct)}"
-        for kind in report.by_kind
-        if (kind.share_pct or 0) >= 0.05
-    )
-    if report.time_source == "measured":
-        figures = {"time": format_time(report.busy_ns), "devices": len(report.devices)}
-        yield text("compute.summed", kinds=", ".join(kinds), **figures)
-    elif report.busy_ns:
-        yield text("compute.estimated", kinds=", ".join(kinds))
+def _work_lines(report: ComputeReport) -> Iterator[str]:
+    step = report.step
+    if step and step.flops:
+        figures = {"flops": format_flops(step.flops), "bytes": format_bytes(step.hbm_bytes)}
+        yield text("compute.work-partial" if _is_partial(report) else "compute.work", **figures)
+    if step and step.exposed_communication_ns and "scope" not in report.filters:
+        yield text("compute.exposed", time=format_time(step.exposed_communication_ns))
     if report.roofline_ns and report.hardware:
         used = {op.peak_flops_per_s for op in report.ops if op.bound == "compute"}
         peaks = [
@@ -184,11 +246,5 @@ def _time_lines(report: ComputeReport) -> Iterator[str]:
             or any(abs((u or 0) / (peak.value or 1) - 1) < 0.01 for u in used)
         ]
         yield text(
-            "compute.roofline",
-            share=share(report.costed_pct),
-            flops=format_flops(report.flops),
-            roofline=format_time(report.roofline_ns),
-            shortfall=format_time(report.shortfall_ns),
-            peaks=", ".join(peaks),
-            origin=report.hardware.peaks[0].origin,
+            "compute.roofline", peaks=", ".join(peaks), origin=report.hardware.peaks[0].origin
         )

@@ -8,7 +8,7 @@ from ...texts import text
 from ..cells import BARS, share, short
 from ..dispatch import blocks_of
 from ..document import Block, Paragraph
-from .tables import Cell, Layout, closing, table, title
+from .tables import Cell, Layout, closing, tables, title
 
 _SMALL_BYTES = 16 << 10
 _CHART_WIDTH = 64
@@ -74,7 +74,7 @@ def memory_blocks(report: MemoryReport, *, complete: bool) -> Iterator[Block]:
         text("report.assumed", device=report.device) if report.device_assumed else report.device
     )
     yield title(report, "memory", report.module and report.module.partition("(")[0], device)
-    yield Paragraph([_headline(report.hbm)], "bold")
+    yield Paragraph([_headline(report)], "bold")
     if lines := list(_figures(report)):
         yield Paragraph(lines)
     if len(report.timeline) > 1:
@@ -87,9 +87,7 @@ def memory_blocks(report: MemoryReport, *, complete: bool) -> Iterator[Block]:
     shown = {"by_role": 4, "buffers": 6, "by_opcode": 4, "by_layer": 5, "allocators": 4}
     if len({peak.module for peak in report.modules}) > 1:
         shown["modules"] = 4
-    for name in report.tables() if complete else shown:
-        if name != "timeline":
-            yield from table(report, name, None if complete else shown[name])
+    yield from tables(report, shown, complete=complete, but="timeline")
     yield from closing(report, complete=complete)
 
 
@@ -97,9 +95,11 @@ def _sizes(peak: MemoryPeak) -> dict[str, str]:
     return {name[:-6]: format_bytes(value) for name, value in peak if name.endswith("_bytes")}
 
 
-def _headline(peak: MemoryPeak | None) -> str:
-    if peak is None:
-        return text("memory.no-peak")
+def _headline(report: MemoryReport) -> str:
+    if (peak := report.hbm) is None:
+        if not (use := next(iter(report.allocators), None)) or use.peak_bytes is None:
+            return text("memory.no-peak")
+        return text("memory.runtime-peak", size=format_bytes(use.peak_bytes))
     parts = [text("memory.peak", exact=peak.peak_bytes, **_sizes(peak))]
     if peak.capacity_bytes:
         used = share(100 * peak.peak_bytes / peak.capacity_bytes)
@@ -118,5 +118,5 @@ def _figures(report: MemoryReport) -> Iterator[str]:
         yield text(
             "memory.scoped", size=format_bytes(report.scoped_vmem_bytes), op=report.scoped_vmem_op
         )
-    if report.allocators:
+    if report.allocators and report.hbm:
         yield text("memory.runtime", size=format_bytes(report.allocators[0].peak_bytes))

@@ -1,10 +1,10 @@
 """A report's tables: the columns that people are shown, and all of them for CSV and JSON."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...basics.units import UNKNOWN, format_quantity
+from ...basics.units import UNKNOWN, format_quantity, total
 from ...results.whole_profile import ProfileReport
 from ...texts import text
 from ..cells import share, short
@@ -25,6 +25,20 @@ class Layout:
     sums: tuple[str, ...] = ()
     """Fields that the row of folded rows adds up, so that the table still does."""
     kept: Callable[[Sequence[Any], int], Sequence[Any]] = lambda rows, most: rows[:most]
+    rows: Callable[[Sequence[Any]], Sequence[Any]] = lambda rows: rows
+    """Those that people are shown, in their order."""
+    rest: Callable[[Any], tuple[str, dict[str, float]] | None] = lambda report: None
+    """A last row that makes the table add up to the headline: its label, and its fields."""
+
+
+def in_the_step(field: str) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """The rows that have a part of the step in `field`, the largest first."""
+
+    def chosen(rows: Sequence[Any]) -> Sequence[Any]:
+        own = [row for row in rows if getattr(row, field) is not None]
+        return sorted(own, key=lambda row: -getattr(row, field))
+
+    return chosen
 
 
 def _figure(field: str, value: Any) -> str:
@@ -43,10 +57,10 @@ def _cell(column: str | Cell, row: object, *, complete: bool) -> str:
     return name if complete or not isinstance(column, str) else short(name)
 
 
-def table(report: ProfileReport, name: str, most: int | None) -> Iterator[Block]:
+def table(report: ProfileReport, name: str, most: int | None) -> Iterator[Table]:
     """Nothing where it has no rows. `most` is None for all of them."""
     layout: Layout = load_report(report).LAYOUTS[name]
-    rows = getattr(report, name)
+    rows = layout.rows(getattr(report, name))
     if not rows:
         return
     shown = rows if most is None else layout.kept(rows, most + (len(rows) == most + 1))
@@ -60,19 +74,39 @@ def table(report: ProfileReport, name: str, most: int | None) -> Iterator[Block]
     }
     columns = list(named.values())
     cells = [[_cell(column, row, complete=most is None) for column in columns] for row in shown]
+    depths = [row.depth for row in shown if hasattr(row, "depth")]
+    last_rows: list[tuple[str, Mapping[str, float | None]]] = []
     if hidden := len(rows) - len(shown):
-        rest = rows[len(shown) :]
-        known = {f: [v for row in rest if (v := getattr(row, f)) is not None] for f in layout.sums}
-        sums = {f: _figure(f, sum(values) if values else None) for f, values in known.items()}
-        tail = (sums.get(column, "") if isinstance(column, str) else "" for column in columns[1:])
-        cells.append([text("report.more-rows", count=hidden), *tail])
+        sums = {f: total(getattr(row, f) for row in rows[len(shown) :]) for f in layout.sums}
+        last_rows.append((text("report.more-rows", count=hidden), sums))
+    last_rows += filter(None, [layout.rest(report)])
+    for label, sums in last_rows:
+        tail = (
+            _figure(c, sums[c]) if isinstance(c, str) and c in sums else "" for c in columns[1:]
+        )
+        cells.append([label, *tail])
     numeric = {
         at
         for at, column in enumerate(columns)
         if isinstance(column, str)
         and not any(isinstance(getattr(r, column), str | bool) for r in shown)
     }
-    yield Table([text(f"table.{key}") for key in named], cells, numeric)
+    header = [text(f"table.{key}") for key in named]
+    heading = text(f"titles.{report.REPORT.rpartition('.')[2]}-{name}")
+    depths += [0] * len(last_rows) * bool(depths)
+    yield Table(header, cells, numeric, heading, depths, len(last_rows))
+
+
+def tables(
+    report: ProfileReport, shown: Mapping[str, int], *, complete: bool, but: str = ""
+) -> Iterator[Block]:
+    """`shown` has the most rows of each table of the short report. No table is shown twice."""
+    seen: list[list[list[str]]] = []
+    for name in [name for name in report.tables() if name != but] if complete else shown:
+        for block in table(report, name, None if complete else shown[name]):
+            if block.rows not in seen:
+                seen.append(block.rows)
+                yield block
 
 
 def title(report: ProfileReport, question: str, *parts: str | None) -> Title:
@@ -85,7 +119,13 @@ def title(report: ProfileReport, question: str, *parts: str | None) -> Title:
 def closing(report: ProfileReport, *, complete: bool) -> Iterator[Block]:
     if report.missing_inputs:
         yield Bullets(text("report.sharpen"), report.missing_inputs)
-    names = [name.removeprefix("by_") for name in report.tables() if getattr(report, name)]
+    # The rows of `steps` are made only where they are shown.
+    has_steps = getattr(report, "step_summary", None) is not None
+    names = [
+        name.removeprefix("by_")
+        for name in report.tables()
+        if getattr(report, name) or (name == "steps" and has_steps)
+    ]
     if names and not complete:
         yield Paragraph([text("table.others", names=", ".join(names))], "dim")
 
@@ -115,7 +155,7 @@ def one_table(report: ProfileReport, spelling: str | None) -> OneTable:
 
 @blocks_of.register
 def _one_table_blocks(chosen: OneTable, *, complete: bool) -> Iterator[Block]:
-    if chosen.rows:
-        yield from table(chosen.report, chosen.name, None if complete else _ROWS_OF_ONE_TABLE)
+    if blocks := list(table(chosen.report, chosen.name, None if complete else _ROWS_OF_ONE_TABLE)):
+        yield from blocks
     else:
         yield Paragraph([text("table.empty"), *chosen.report.missing_inputs])
