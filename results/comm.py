@@ -42,6 +42,10 @@ class Collective(Result):
     step_occurrences: float | None = None
     step_exposed_ns: float | None = None
     """Its part of the exposed communication of the report's `step`. No moment counts twice."""
+    step_in_flight_ns: float | None = None
+    """The mean of one occurrence on that step's device, which the two rates follow from."""
+    step_bus_bytes_per_s: float | None = None
+    step_utilization_pct: float | None = None
 
 
 class CollectiveGroup(Result):
@@ -61,6 +65,8 @@ class CollectiveGroup(Result):
     step_occurrences: float | None = None
     step_size_bytes: float | None = None
     step_exposed_ns: float | None = None
+    step_bus_bytes_per_s: float | None = None
+    step_utilization_pct: float | None = None
 
 
 class Overlap(Result):

@@ -39,6 +39,8 @@ class OpTime(Result):
     source_line: str | None = None
     operator: str | None = None
     """What was called, where that is not its name: `aten::mm`, or `__cublas$gemm`."""
+    shape: str | None = None
+    """Of its largest result."""
     family: str | None = None
     """matmul, attention, norm, elementwise, copy, collective..."""
     step_occurrences: float | None = None
@@ -49,6 +51,8 @@ class OpTime(Result):
     step_roofline_ns: float | None = None
     step_shortfall_ns: float | None = None
     step_efficiency_pct: float | None = None
+    label: str = ""
+    """Its name, or its operator where that is a C++ kernel's name."""
 
 
 class TimeGroup(Result):

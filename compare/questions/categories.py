@@ -52,6 +52,8 @@ def family_of(kind: str, op: Op | None) -> str:
     """The cost library's word for its work, else its kind."""
     if kind == "communication":
         return "collective"
+    if op and op.kind is OpKind.HOST_TRANSFER:
+        return "input"
     if op is None or kind in ("input", "container"):
         return kind
     if op.family:

@@ -25,15 +25,17 @@ _TIMES = """
         sum(in_flight_ns) AS in_flight_ns, sum(in_flight_ns - hidden_ns) AS exposed_ns
     FROM _stored.collective_times
 """
+_RATES = ("in_flight_ns", "bus_bytes_per_s", "utilization_pct")
 _MAX_GROUP_SHOWN = 64
 
 
 def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | None) -> CommReport:
     rows = run.rows("collectives", "ORDER BY row_number() OVER ()")  # older stores have no rowid
     talking = [program for program in run.programs if any(_is_of(r, program) for r in rows)]
-    step = PricedStep(run, run.filters.module)
-    if talking and not exposed_communication(step.case) and not run.export:
+    step, notes = PricedStep(run, run.filters.module), list[str]()
+    if talking and talking[0] is not run.programs[0] and not exposed_communication(step.case):
         step = PricedStep(run, talking[0].label)
+        notes.append(text("comm.other-program", module=talking[0].label))
     steps = Steps(run, step.stored if run.is_timed else None)
     report = CommReport(
         device=run.device.hardware and run.device.hardware.name,
@@ -43,10 +45,9 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
         straggler=step.case.found.straggler,
         sparsecore=sparsecore_ops(run),
     )
-    times = _measured(run, steps)
+    times, typical = _measured(run, steps), _in_the_step(run, step, steps)
     all_groups = run.rows("replica_groups")
     offloading = {op.started_by for op in report.sparsecore}
-    notes: list[str] = []
     items: dict[OpKey, Collective] = {}
     for candidate in talking:
         own = [row for row in rows if _is_of(row, candidate)]
@@ -74,6 +75,9 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
                 if row["op"] in offloading:
                     described["core"] = "SparseCore"
                 item = _collective(described, members, axis, timed)
+                own_times = typical.get((row["program_id"], row["op"]))
+                rates = _collective(described, members, axis, own_times)
+                item = item.model_copy(update={f"step_{n}": getattr(rates, n) for n in _RATES})
                 items[row["program_id"], row["op"]] = item
                 report.collectives.append(item)
         report.mesh = report.mesh or axes.mesh
@@ -129,6 +133,14 @@ def _measured(run: RunSelection, steps: Steps) -> dict[tuple[str, str], Row]:
     return {(row["program_id"], row["op"]): row for row in rows}
 
 
+def _in_the_step(run: RunSelection, step: PricedStep, steps: Steps) -> dict[OpKey, Row]:
+    """Over the counted steps of the device that the step was timed on."""
+    counted = f"FROM ({steps.sql}) WHERE counted AND host = ? AND device = ?"
+    sql = f"{_TIMES} SEMI JOIN ({counted}) USING (run_id, host, step_id) GROUP BY ALL"
+    rows = run.store.rows(sql, *steps.parameters, *step.case.found.place or ("", ""))
+    return {(row["program_id"], row["op"]): row for row in rows}
+
+
 def _estimated(step: PricedStep, candidate: StoredProgram, rows: list[Row]) -> dict[str, Row]:
     ops = {op.name: op for op in step.program_of(candidate).ops}
     return {
@@ -173,10 +185,15 @@ def _by_axis(collectives: list[Collective]) -> list[CollectiveGroup]:
     def summed(items: list[Collective], key: str) -> float | None:
         return total(ratio(getattr(c, key), 1, c.occurrences) for c in items if c.occurrences)
 
+    def in_a_step(items: list[Collective], key: str) -> float | None:
+        return total(ratio(getattr(c, key), 1, c.step_occurrences or 0) for c in items)
+
     groups: list[CollectiveGroup] = []
     for items in grouped(collectives, ((c.axis, c.kind, c.core) for c in collectives)):
         rated = [item for item in items if item.bus_bytes_per_s is not None]
         in_step = [item for item in items if item.step_occurrences]
+        timed = [item for item in in_step if item.step_bus_bytes_per_s is not None]
+        timed_ns = in_a_step(timed, "step_in_flight_ns")
         rated_ns = summed(rated, "in_flight_ns")
         groups.append(
             CollectiveGroup(
@@ -192,8 +209,10 @@ def _by_axis(collectives: list[Collective]) -> list[CollectiveGroup]:
                 bus_bytes_per_s=ratio(summed(rated, "bus_bytes"), rated_ns, NS_PER_S),
                 utilization_pct=ratio(summed(rated, "floor_ns"), rated_ns, 100),
                 step_occurrences=total(item.step_occurrences for item in items),
-                step_size_bytes=total(ratio(c.size_bytes, 1, c.step_occurrences) for c in in_step),
+                step_size_bytes=in_a_step(in_step, "size_bytes"),
                 step_exposed_ns=total(item.step_exposed_ns for item in items),
+                step_bus_bytes_per_s=ratio(in_a_step(timed, "bus_bytes"), timed_ns, NS_PER_S),
+                step_utilization_pct=ratio(in_a_step(timed, "floor_ns"), timed_ns, 100),
             )
         )
     return sorted(groups, key=lambda group: (-(group.exposed_ns or 0), -(group.size_bytes or 0)))
@@ -218,7 +237,7 @@ def _missing(
             yield text("comm.missing-program")
         return
     if not run.is_timed:
-        yield text("missing.timeline")
+        yield run.advice("missing.timeline")
     elif not steps.marked:
         yield run.advice("health.steps-advice")
     # Only XLA's profiles list the devices of each group.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ...basics.metrics import short_kernel_name
 from ...basics.units import format_percent, format_time, ratio, total
 from ...results.compute import ComputeReport, OpTime, SparseCoreOp
 from ...texts import first_few, text
@@ -98,11 +97,7 @@ def _add_utilization(
         report.flops = None
     if not (typical := report.step):
         return
-    parts = [
-        (t.op, times)
-        for t in timed
-        if t.op and (times := ratio(t.result.step_occurrences, t.op.runs))
-    ]
+    parts = [(each.op, each.times_in_step) for each in timed if each.op and each.times_in_step]
     time_ns = typical.period_ns or typical.time_ns
     if run.scope:
         time_ns = total(op.result.step_time_ns for op in timed)
@@ -138,24 +133,23 @@ def _warnings(run: RunSelection, report: ComputeReport, timed: list[TimedOp]) ->
 
 def _missing(run: RunSelection, report: ComputeReport, unknown: list[OpTime]) -> Iterator[str]:
     if not run.is_timed:
-        yield text("missing.timeline")
+        yield run.advice("missing.timeline")
     elif report.step_summary and not report.step_summary.marked:
         yield run.advice("health.steps-advice")
     # A custom call that only allocates a buffer has no cost either, and takes no time.
-    unknown = [op for op in unknown if op.step_time_ns is not None]
+    unknown = [op for op in unknown if op.step_occurrences]
     least_ns = 0.01 * max((op.step_time_ns or 0 for op in unknown), default=0)
     unknown = [op for op in unknown if (op.step_time_ns or 0) >= least_ns]
     share_pct = sum(op.step_share_pct or 0 for op in unknown)
     is_notable = share_pct > 100 * run.rules["severity"].thresholds["min_share"]
     if unknown and (is_notable or not run.is_timed):
-        labels = (op.operator if run.export else None for op in unknown)
-        names = [
-            label or short_kernel_name(op.name, 60)
-            for label, op in zip(labels, unknown, strict=True)
-        ]
-        shown = {"names": first_few(list(dict.fromkeys(names)), 1)}
-        shown["share"] = format_percent(round(share_pct, 1))
-        is_range = all(op.flops is not None for op in unknown)
-        yield run.advice("compute.ranged-cost" if is_range else "compute.missing-cost", **shown)
+        names = list(dict.fromkeys(op.label for op in unknown))
+        key = "missing-cost"
+        if all(op.flops is not None for op in unknown):
+            key = "ranged-cost"
+        elif unknown[0].operator and run.has("operator_calls", "inputs IS NOT NULL"):
+            key = "no-formula"
+        share = format_percent(round(share_pct, 1))
+        yield run.advice(f"compute.{key}", names=first_few(names, 1), share=share)
     if report.ops and not any(op.scope for op in report.ops):
         yield run.advice("compute.missing-scopes")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...basics.errors import InputError
+from ...basics.metrics import short_kernel_name
 from ...basics.units import NS_PER_S, ratio
 from ...model import Hardware
 from ...results.compute import OpTime
@@ -24,7 +25,8 @@ _SUMS = """
         sum({t}.total_time_ns) AS total_time_ns,
         sum(coalesce({t}.self_time_ns, {t}.total_time_ns)) AS self_time_ns,
         sum({t}.total_time_ns * coalesce(o.time_scale, 1)) / nullif(sum({t}.total_time_ns), 0)
-            AS time_scale
+            AS time_scale,
+        max(o.occurrences_per_execution) AS events_per_execution
     FROM (FROM _stored.ops WHERE run_id = ?) o {rest} GROUP BY ALL
 """
 _IN_STEPS = """
@@ -41,6 +43,10 @@ class TimedOp:
     """None where it ran only outside the typical step, as in the warm-up, and nothing costs it."""
     time_scale: float = 1
     """Its time multiplied by this is its time at the full clock."""
+    events: float = 0
+    """How many of the timeline's occurrences the work of `op` stands for."""
+    times_in_step: float | None = None
+    """How many times over the step does that work."""
 
     @property
     def lacks_cost(self) -> bool:
@@ -147,11 +153,19 @@ def _timed(step: PricedStep, op: Op | None, row: Row, module: str | None) -> Tim
         scope=scope,
         source_line=row.get("source_line") or (op and op.source_line),
         operator=op and op.operator,
+        label=op.label if op else short_kernel_name(row["name"], 80),
     )
     result.family = family_of(result.kind, op)
-    if op and op.runs and op in case.positions:
-        result.step_occurrences, result.step_time_ns = op.runs, case.op_times_ns.get(op, 0)
-    return TimedOp(result, op, row.get("time_scale") or 1)
+    timed = TimedOp(result, op, row.get("time_scale") or 1)
+    if op and op.runs:
+        # One event may hold all the trips of a loop, and on a CPU one run may be several events.
+        timed.events = (not op.launches and row.get("events_per_execution")) or op.runs
+        largest = max(op.outputs, key=lambda buffer: buffer.array.elements, default=None)
+        result.shape = largest and largest.array.label
+        if op in case.positions:
+            timed.times_in_step, result.step_occurrences = 1, op.runs
+            result.step_time_ns = case.op_times_ns.get(op, 0) if case.op_times_ns else None
+    return timed
 
 
 def _take_the_asked_steps(
@@ -163,30 +177,34 @@ def _take_the_asked_steps(
     everywhere = _sums(run, steps)
     # What runs side by side counts once in a step, so each op gives way by the same share.
     scale = min(ratio(mean["time_ns"], mean["busy_ns"]) or 1, 1) / (mean["steps"] or 1)
-    for result in (op.result for op in ops):
+    for timed in ops:
+        result = timed.result
         key = result.program_id, result.name
-        result.step_occurrences = result.step_time_ns = None
+        result.step_occurrences = result.step_time_ns = timed.times_in_step = None
         if key in own:
             share = ratio(own[key]["self_time_ns"], everywhere[key]["self_time_ns"]) or 0
             result.step_time_ns = result.self_time_ns * share * scale
             share = ratio(own[key]["occurrences"], everywhere[key]["occurrences"]) or 0
             result.step_occurrences = (result.occurrences or 0) * share / mean["steps"]
+            timed.times_in_step = ratio(result.step_occurrences, timed.events)
 
 
 def _price(timed: TimedOp, hardware: Hardware | None) -> None:
-    """Work that depends on data counts at its least, as in the main job."""
+    """Work that depends on data counts at its least, as in the main job, and has no roofline."""
     op, result = timed.op, timed.result
     if not (op and op.cost_known and op.runs):
         return
     flops = op.mxu_flops + op.vpu_flops
-    has_roofline = op.kind.computes or op.kind is OpKind.MOVEMENT
-    if not (flops or has_roofline):
+    is_work = op.kind.computes or op.kind is OpKind.MOVEMENT
+    if not (flops or is_work):
         return
-    in_all = op.least_share * (result.occurrences or 0) / op.runs
-    in_step = ratio(result.step_occurrences, op.runs, op.least_share)
+    in_all = op.least_share * (result.occurrences or 0) / timed.events
+    in_step = timed.times_in_step and timed.times_in_step * op.least_share
     result.flops, result.hbm_bytes = flops * in_all, op.hbm_bytes * in_all
     result.step_flops = in_step and flops * in_step
-    if not (hardware and has_roofline and (roofline_ns := max(load := load_of(op, hardware)))):
+    if not (hardware and is_work and op.is_fully_costed):
+        return
+    if not (roofline_ns := max(load := load_of(op, hardware))):
         return
     result.bound = "HBM" if load.hbm_ns > max(load.mxu_ns, load.vpu_ns) else "compute"
     result.peak_flops_per_s = (

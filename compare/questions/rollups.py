@@ -39,8 +39,8 @@ def _sums(ops: Sequence[OpTime], all_ns: float) -> dict[str, Any]:
         "hbm_bytes": total(op.hbm_bytes for op in ops),
         "shortfall_ns": shortfall_ns,
         "efficiency_pct": ratio(roofline_ns, total((roofline_ns, shortfall_ns)), 100),
-        "top_op": _label(ops[0]),
-    } | _step_sums([op for op in ops if op.step_time_ns is not None])
+        "top_op": ops[0].label,
+    } | _step_sums([op for op in ops if op.step_occurrences])
 
 
 def _step_sums(ops: Sequence[OpTime]) -> dict[str, Any]:
@@ -59,9 +59,9 @@ def time_by(ops: Sequence[OpTime], key: Callable[[OpTime], str | None]) -> list[
     return sorted(groups, key=lambda group: -group.self_time_ns)
 
 
-def _label(op: OpTime) -> str:
-    """An export's category is its operator, which says more than its kernel's name."""
-    return op.operator if op.operator and op.operator == op.category else op.name
+def _site_name(op: OpTime) -> str:
+    """Many calls share an operator's name, and their shapes tell them apart."""
+    return f"{op.label} {op.shape}" if op.label == op.operator and op.shape else op.label
 
 
 def time_by_site(ops: Sequence[OpTime]) -> list[TimeGroup]:
@@ -77,7 +77,8 @@ def time_by_site(ops: Sequence[OpTime]) -> list[TimeGroup]:
 
     all_ns = sum(op.self_time_ns for op in ops)
     groups = (
-        TimeGroup(name=_label(its[0]), **_sums(its, all_ns)) for its in grouped(ops, map(site, ops))
+        TimeGroup(name=_site_name(its[0]), **_sums(its, all_ns))
+        for its in grouped(ops, map(site, ops))
     )
     return sorted(groups, key=lambda group: -group.self_time_ns)
 
@@ -138,7 +139,7 @@ def _largest(arrays: list[Array]) -> Array | None:
 
 def _neighbour(op: Op, readers: dict[Buffer, str]) -> str | None:
     source = max(op.inputs, key=lambda buffer: buffer.array.logical_bytes, default=None)
-    maker = source and (source.producer or source).name
+    maker = source and (source.producer.label if source.producer else source.name)
     return next((readers[buffer] for buffer in op.outputs if buffer in readers), maker)
 
 
@@ -168,7 +169,7 @@ def _movement(timed: TimedOp, readers: dict[Buffer, str]) -> Movement:
         ops=1,
         self_time_ns=result.self_time_ns,
         share_pct=None,
-        top_op=result.name,
+        top_op=result.label,
         step_time_ns=result.step_time_ns,
         step_share_pct=result.step_share_pct,
     )
@@ -176,7 +177,7 @@ def _movement(timed: TimedOp, readers: dict[Buffer, str]) -> Movement:
 
 def audit(ops: Sequence[TimedOp]) -> list[Movement]:
     all_ns = sum(op.result.self_time_ns for op in ops)
-    readers = {buffer: t.result.name for t in reversed(ops) if t.op for buffer in t.op.inputs}
+    readers = {buffer: t.result.label for t in reversed(ops) if t.op for buffer in t.op.inputs}
     moves = [_movement(op, readers) for op in ops if _only_moves(op)]
     keys = ((move.category, move.source_line, move.shape_in, move.shape_out) for move in moves)
     rows: list[Movement] = []

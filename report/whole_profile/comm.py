@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...basics.metrics import short_kernel_name
+from ...basics.terminal import shortened
 from ...basics.units import format_bytes, format_time
 from ...results.comm import Collective, CollectiveGroup, CommReport, Straggler
 from ...texts import text
@@ -12,7 +13,7 @@ from ..document import Block, Paragraph
 from .compute import SPARSECORE, device_name, what_a_step_is
 from .tables import Cell, Layout, closing, tables, title
 
-_RATES: dict[str, str | Cell] = {"bus": "bus_bytes_per_s", "of-peak": "utilization_pct"}
+_RATES: dict[str, str | Cell] = {"bus": "step_bus_bytes_per_s", "of-peak": "step_utilization_pct"}
 _OVERLAP: dict[str, str | Cell] = {
     "device": device_name,
     "compute": "compute_ns",
@@ -38,6 +39,14 @@ def _other_ops(report: CommReport) -> tuple[str, dict[str, float]] | None:
     return (text("table.other-stages"), {"step_exposed_ns": left_ns}) if is_visible else None
 
 
+def _op(item: Collective) -> str:
+    """One NCCL kernel does several kinds of collective, so its name says little."""
+    is_a_kernel = "(" in item.op
+    return (
+        f"{item.kind} {short_kernel_name(item.op, 16)}" if is_a_kernel else shortened(item.op, 28)
+    )
+
+
 def _kind(group: CollectiveGroup) -> str:
     return group.kind + " (SC)" * (group.core == "SparseCore")
 
@@ -58,10 +67,10 @@ LAYOUTS = {
     ),
     "collectives": Layout(
         {
-            "op": lambda item: short_kernel_name(item.op, 28),
+            "op": _op,
             "count": "step_occurrences",
-            "size-each": "size_bytes",
-            "time-each": "in_flight_ns",
+            "size": "size_bytes",
+            "time": "step_in_flight_ns",
             "exposed": "step_exposed_ns",
             **_RATES,
         },
@@ -136,5 +145,5 @@ def _lines(report: CommReport) -> Iterator[str]:
         yield text("comm.whole-step")
     if not report.straggler and len(report.devices) > 1:
         yield text("comm.no-straggler", count=len(report.devices))
-    if any(item.bus_bytes_per_s for item in report.collectives):
+    if any(item.step_bus_bytes_per_s for item in report.collectives):
         yield text("comm.bandwidth")

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...basics.metrics import short_kernel_name
+from ...basics.terminal import shortened
 from ...basics.units import UNKNOWN, format_bytes, format_flops, format_quantity, format_time
 from ...results.comm import CommReport
-from ...results.compute import ComputeReport, Movement, OpTime, ScopeTime, TimeGroup
+from ...results.compute import ComputeReport, Movement, ScopeTime, TimeGroup
 from ...texts import has_text, text
 from ..cells import device_label, file_and_line, share, short
 from ..dispatch import blocks_of
@@ -68,11 +69,6 @@ def _largest_scopes(nodes: Sequence[ScopeTime], most: int) -> list[ScopeTime]:
     return [node for node in nodes if id(node) in kept]
 
 
-def _op(op: OpTime) -> str:
-    is_a_kernels_name = op.category == op.operator
-    return short_kernel_name(op.name, 30) if is_a_kernels_name else op.name
-
-
 def device_name(row: Any) -> str:
     """Of any row that has a host and a device."""
     device = (row.device or "").removeprefix("/device:")
@@ -106,11 +102,27 @@ _TREE = Layout(
     rest=_between_ops,
 )
 LAYOUTS = {
-    "ops": _of_the_step({"op": _op, "count": "step_occurrences", **_TIME, **_ROOFLINE}, _SUMS[:2]),
-    "by_source": _of_the_step({"source": "name", "top-op": lambda g: short(g.top_op, 22), **_TIME}),
-    "by_site": _group("op"),
+    "ops": _of_the_step(
+        {
+            "op": lambda op: short_kernel_name(op.label, 34),
+            "count": "step_occurrences",
+            **_TIME,
+            **_ROOFLINE,
+        },
+        _SUMS[:2],
+    ),
+    "by_source": _of_the_step(
+        {"source": "name", "top-op": lambda g: shortened(g.top_op, 22), **_TIME}
+    ),
+    "by_site": _group("op", lambda site: shortened(site.name, 34)),
     "by_category": _group("category"),
-    **{f"by_{key}": _group(key, _word(key)) for key in ("kind", "family", "pass")},
+    **{f"by_{key}": _group(key, _word(key)) for key in ("kind", "pass")},
+    "by_family": Layout(
+        {"family": _word("family"), "ops": "step_ops", "flops": "step_flops", **_TIME, **_ROOFLINE},
+        (*_SUMS, "step_flops"),
+        rows=lambda groups: _IN_THE_STEP(groups) or [group for group in groups if group.step_ops],
+        rest=_between_ops,
+    ),
     "by_module": Layout(
         {"module": "name", "ops": "ops", "time": "self_time_ns", "share": "share_pct"},
         ("self_time_ns", "share_pct", "ops"),
@@ -158,7 +170,7 @@ def compute_blocks(report: ComputeReport, *, complete: bool) -> Iterator[Block]:
     shown |= {"audit": 4, "by_module": 4, "sparsecore": 4}
     step_ns = (report.step and report.step.time_ns) or 0
     is_idle = {
-        "by_layer": not any(op.scope for op in report.ops),
+        "by_layer": sum(op.step_share_pct or 0 for op in report.ops if op.scope) < 5,
         "by_pass": all(group.name in ("forward", "unknown") for group in report.by_pass),
         "by_source": not any(op.source_line for op in report.ops),
         "audit": sum(move.step_time_ns or 0 for move in report.audit) < _NOTABLE_SHARE * step_ns,
