@@ -29,12 +29,12 @@ def test_the_peak_follows_the_operands_dtype(tmp_path):
     rescaled = {"model_flops": FLOPS, "flops": FLOPS // 2}  # must not be halved twice
     cases = [("bf16", {}), ("f32", {}), ("f8e4m3fn", {}), ("f8e4m3fn", rescaled)]
     ops = [
-        (matmul(f"dot{at}", dtype), 200 * at, 200, MATMUL | more)
+        (matmul(f"dot{at}", dtype).replace(" %", f" %{dtype}"), 200 * at, 200, MATMUL | more)
         for at, (dtype, more) in enumerate(cases)
     ]
     report = api.compute(one_execution(tmp_path, ops))
     assert [op.peak_flops_per_s for op in report.ops] == pytest.approx(
-        [2.31e15 / 2, 2.31e15 / 2, 4.6e15 / 2, 2.31e15]
+        [2.31e15 / 2, 2.31e15 / 2, 4.6e15 / 2, 4.6e15 / 2]
     )
     shown = " ".join(render(report).split())
     assert report.flops == 4 * FLOPS and "MXU f8 2.30 PFLOP/s" in shown and "tpu_info.py" in shown
@@ -47,7 +47,7 @@ def test_only_hbm_traffic_counts_against_hbm(tmp_path):
     ]
     split = MemoryAccessBreakdown(memory_accessed=spaces).SerializeToString()
     stats = {"hlo_category": "loop fusion", "flops": 0, "bytes_accessed": 10_000}
-    to_vmem = "%b = f32[8]{0:S(1)} fusion(f32[8]{0} %x), kind=kLoop"
+    to_vmem = "%b = f32[1250]{0:S(1)} fusion(f32[1250]{0} %x), kind=kLoop"
     ops = [("a", 0, 9, stats | {"memory_access_breakdown": split}), (to_vmem, 9, 5, stats)]
     assert [op.hbm_bytes for op in api.compute(one_execution(tmp_path, ops)).ops] == [1000, 5000]
 

@@ -113,6 +113,10 @@ def test_an_unreadable_file_is_never_a_report_of_zeros(cli, tmp_path, command, n
 
 
 @needs_shared
-def test_another_vendors_export_is_sent_to_the_main_job():
-    with pytest.raises(api.InputError, match="run the main job"):
-        api.comm(SHARED / "vendors" / "ascend" / "kernel_details_level0.csv")
+def test_a_vendors_export_has_times_and_says_what_else_to_capture():
+    path = SHARED / "vendors" / "nvidia" / "nsys_l20_cuda_gpu_kern_sum.csv"
+    report = api.compute(path)
+    assert report.step.time_ns > 0 and (report.step.flops, report.mfu_pct) == (None, None)
+    assert "records no shapes" in " ".join(report.missing_inputs)
+    assert "unknown" in render(api.comm(path)).splitlines()[2]
+    assert "profile_memory=True" in api.memory(path).missing_inputs[0]
