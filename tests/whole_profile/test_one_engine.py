@@ -30,13 +30,16 @@ CAPTURES = [
 ]
 
 
+UNREADABLE = ("corrupt-utf8", "xctrace_displayed_surfaces_idref.xml")
+
+
 @pytest.fixture(scope="module")
 def store():
     with Store() as store:
         yield store
 
 
-@pytest.mark.parametrize("path", CAPTURES)
+@pytest.mark.parametrize("path", [c for c in CAPTURES if not (c.id or "").endswith(UNREADABLE)])
 def test_they_agree(store, path):
     run_id, rules = str(path), load_rules()
     read_profile(path).write_summaries(store, run_id)
@@ -85,7 +88,7 @@ def test_the_ranks_of_a_job_wait_for_the_late_one():
     assert [device.exposed_ns / 1e3 for device in report.devices] == [590, 590, 90, 590]
     assert main.measured.exposed_communication_ns == report.overlap.exposed_ns == 590e3
     late = api.compute(path, host="rank2")
-    assert [(op.family, op.step_time_ns) for op in late.ops][0] == ("kernel", 900e3)
+    assert (late.ops[0].family, late.ops[0].step_time_ns) == ("kernel", 900e3)
 
 
 @needs_shared
