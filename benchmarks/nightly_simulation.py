@@ -51,6 +51,7 @@ SCENARIOS = {
     "one-baseline": World(machine=0, op=0, named_baseline=True),
     "no-ops": World(machine=0, op=0, has_ops=False),
 }
+UNFIXED = {"unfixed": World(has_ops=False), "unfixed-spread": World(is_spread=True)}
 NIGHTS_OF_A_JOB, FIRST_NIGHTS = 50, 20
 
 
@@ -118,7 +119,8 @@ def begun(world, seed, nights=FIRST_NIGHTS):
 
 def simulate(world, nights, seed):
     """Counts of nights."""
-    counts = dict.fromkeys(("false alarms", "too noisy", "caught", "right op"), 0)
+    kinds = ("false alarms", "against a lucky first night", "too noisy", "caught", "right op")
+    counts = dict.fromkeys(kinds, 0)
     for night in range(nights):
         if night % NIGHTS_OF_A_JOB == 0:
             source, track = begun(world, (seed, night), FIRST_NIGHTS * (not world.named_baseline))
@@ -126,6 +128,7 @@ def simulate(world, nights, seed):
         named = [source.clean()] if world.named_baseline else None
         clean = track.judge(source.clean(), named)
         counts["false alarms"] += clean.fails
+        counts["against a lucky first night"] += clean.fails and len(track.passed) == 1
         counts["too noisy"] += not clean.fails and clean.time.comparison.is_too_noisy
 
         culprit = source.random.integers(world.ops)
@@ -175,7 +178,7 @@ def first_false_alarms(world, jobs, seed):
 
 
 def main():
-    everything = [*SCENARIOS, "unfixed", "first-nights", "drift"]
+    everything = [*SCENARIOS, *UNFIXED, "first-nights", "drift"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nights", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
@@ -185,8 +188,8 @@ def main():
         if name in SCENARIOS:
             counts = simulate(SCENARIOS[name], options.nights, options.seed)
             said = [f"{what} {100 * n / options.nights:.1f} %" for what, n in counts.items()]
-        elif name == "unfixed":
-            world, jobs = World(has_ops=False), options.nights // 10
+        elif name in UNFIXED:
+            world, jobs = UNFIXED[name], options.nights // 10
             failed = np.array([unfixed(world, options.seed + job) for job in range(jobs)])
             first = np.where(failed.any(axis=1), failed.argmax(axis=1) + 1, np.inf)
             later = np.arange(1, failed.shape[1] + 1) > first[:, None]

@@ -14,6 +14,7 @@ from .cells import day_of, op_sentence, signed_percent
 from .diff import explanation
 
 _OPS_SHOWN, _EXPLAINED_SHOWN, _ROWS_SHOWN = 3, 20, 50
+_LUCKY_PCT = 15
 
 
 @blocks_of.register
@@ -63,6 +64,8 @@ def _lines(check: RunCheck, outcome: Outcome) -> Iterator[str]:
             yield text("gate.no-op")
         if check.diff:
             yield from explanation(check.diff)
+        if _may_be_a_lucky_baseline(check):
+            yield text("gate.one-night")
         if check.began and check.run and check.run.is_stored:
             accepted = check.run if outcome.status == "drift" else check.began
             yield text("gate.accept", run=accepted.mark)
@@ -72,6 +75,19 @@ def _lines(check: RunCheck, outcome: Outcome) -> Iterator[str]:
         change, detectable = check.period_change_pct, check.period_detectable_pct
         period = format_time(check.run.period_ns)
         yield text("gate.period", time=period, change=change, detectable=detectable)
+
+
+def _may_be_a_lucky_baseline(check: RunCheck) -> bool:
+    """The times alone cannot tell a lucky first night from a small slowdown on the second."""
+    is_measured = check.run is not None and check.run.timing_source in ("device", "host")
+    is_small = 0 < (check.change_pct or 0) < _LUCKY_PCT
+    return (
+        is_measured
+        and is_small
+        and len(check.baseline) == 1
+        and bool(check.began)
+        and not check.ops
+    )
 
 
 @table_of.register

@@ -9,7 +9,9 @@ from tpuperf_gap.compare.nightly.gate import check_run
 from tpuperf_gap.compare.nightly.history import series_of
 from tpuperf_gap.compare.nightly.policy import Budgets
 from tpuperf_gap.compare.nightly.runs import Counter, Details, IdleSpan, KernelTotal, OpCost
+from tpuperf_gap.report import render
 from tpuperf_gap.results import Finding
+from tpuperf_gap.results.nightly import CheckReport
 
 POLICY = Budgets().of()
 US, MS = 1e3, 1e6
@@ -85,6 +87,13 @@ def test_one_lucky_night_does_not_end_a_regression_on_a_noisy_machine():
     times = [100, 98, 101, 102, 99, 97, 102, 100, 103, 98] * 2 + [106, 107, 105, 106, 107, 106]
     statuses = [verdict(series([*times, *[102] * count])).passed for count in range(3)]
     assert statuses == [False, False, True]
+
+
+def test_a_baseline_of_one_night_is_said_to_be_one():
+    def said(times):
+        return render(CheckReport(passed=False, checks=[verdict(series(times))]), width=200)
+
+    assert "a lucky one" in said([100, 106, 106]) and "lucky" not in said([100] * 5 + [106])
 
 
 def test_a_growth_budget_stays_broken():
