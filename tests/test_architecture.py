@@ -17,7 +17,7 @@ MAY_IMPORT = {
     "ingest": {"basics", "texts", "protos", "store", "profilers", "model"},
     "model": LEAVES,
     "compare": LEAVES | {"model", "store"},
-    "derive": LEAVES | {"ingest", "model", "compare", "offline"},
+    "derive": LEAVES | {"protos", "ingest", "model", "compare", "offline"},
     "report": LEAVES,
     "api": LEAVES | {"ingest", "model", "compare", "store", "offline", "profilers", "derive"},
     "cli": LEAVES | {"api", "report"},

@@ -4,16 +4,13 @@ from bisect import bisect_left, insort
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import product
 
 from ...model import Steps
 from ...model.dataflow import values_of
 from ..sources import Dot, Op, Program
-from .matmul_shapes import MatmulShape, is_whole_product, likeness_of, shape_of
+from .by_layers import Product, assign_products, joined_products, single_products
+from .matmul_shapes import SAME_FLOPS, MatmulShape, is_whole_product, likeness_of, shape_of
 from .phases import phase_of_step
-
-_SAME_FLOPS = 0.03
-"""A fusion's stated FLOPs include its epilogue."""
 
 
 def duplicates(program: Program) -> dict[Dot, Op]:
@@ -66,8 +63,15 @@ def assign_dots(
     }
     assigner = _Assigner(steps, program, shards, named, pending, matmuls)
     step_of_value: dict[int | None, int] = {}
-    for is_whole, found in ((True, assigner.whole_steps), (False, assigner.pieces)):
-        for op, dot, step in found():
+    # Many matmuls have nearly the same FLOPs, so those with the steps' very sizes go first.
+    for is_whole, found in (
+        (True, assigner.joined_steps()),
+        (True, assigner.whole_steps(needs_sizes=True)),
+        (True, assigner.unrolled_steps()),
+        (True, assigner.whole_steps(needs_sizes=False)),
+        (False, assigner.pieces()),
+    ):
+        for op, dot, step in found:
             step_of_value[dot.value_number] = step
             yield op, dot, step, is_whole
     for op in ops:
@@ -101,7 +105,7 @@ class _Assigner:
         pending: dict[Dot, Op],
         matmuls: list[int],
     ) -> None:
-        self._steps = steps.steps
+        self._checked, self._steps = steps, steps.steps
         self._needed = {index: steps.flops[index] / shards for index in matmuls}
         self._shapes = {index: shape_of(steps, index) for index in self._needed}
         self._done = dict.fromkeys(self._needed, 0.0)
@@ -120,7 +124,33 @@ class _Assigner:
         is_shared = op.kernel is not None or op.runs > 1
         return is_shared or len(self._named.get(op, ())) < len(op.dots)
 
-    def whole_steps(self) -> Iterator[tuple[Op, Dot, int]]:
+    def _open_products(self) -> list[Product]:
+        flops = {
+            step: needed
+            for step, needed in self._needed.items()
+            if not self._done[step] and step not in self._own_ops
+        }
+        return single_products(self._checked, flops, self._shapes)
+
+    def joined_steps(self) -> Iterator[tuple[Op, Dot, int]]:
+        yield from self._as_products(joined_products(self._checked, self._open_products()))
+
+    def unrolled_steps(self) -> Iterator[tuple[Op, Dot, int]]:
+        yield from self._as_products([its for its in self._open_products() if its.repeat > 1])
+
+    def _as_products(self, products: list[Product]) -> Iterator[tuple[Op, Dot, int]]:
+        """A dot that does several steps becomes one dot for each."""
+        dots = {dot: op for dot, op in self._pending.items() if products and self._is_open(op)}
+        for dot, product in assign_products(products, dots):
+            op, scale = self._pending.pop(dot), dot.flops / product.flops
+            parts = [dot, *(replace(dot, value_number=None) for _ in [*product.flops_of_step][1:])]
+            op.dots += parts[1:]
+            for part, (step, flops) in zip(parts, product.flops_of_step.items(), strict=True):
+                part.flops, self._done[step] = scale * flops, self._needed[step]
+                self._step_of_size[part.flops, part.m, part.n, part.k] = step
+                yield op, part, step
+
+    def whole_steps(self, *, needs_sizes: bool) -> Iterator[tuple[Op, Dot, int]]:
         """For each step, the dot with its FLOPs that is most like it, and nearest in depth."""
         pending = self._pending
         entries = {
@@ -137,7 +167,7 @@ class _Assigner:
         kinds = sorted(open_dots)
 
         def offered(step: int, flops: float) -> list[tuple[int, int, Dot]]:
-            slack, depth = _SAME_FLOPS * flops, self._step_depths[step]
+            slack, depth = SAME_FLOPS * flops, self._step_depths[step]
             if step in self._own_ops:
                 found = [entries[d] for op in self._own_ops[step] for d in op.dots if d in pending]
             else:
@@ -145,8 +175,7 @@ class _Assigner:
                 found = [e for kind in kinds[low:high] for e in open_dots[kind].nearest(depth)]
             return [entry for entry in found if abs(entry[2].flops - flops) <= slack]
 
-        # Many matmuls have nearly the same FLOPs, so those with a step's very sizes go first.
-        for needs_sizes, (step, flops) in product((True, False), self._needed.items()):
+        for step, flops in self._needed.items():
             if self._done[step]:
                 continue
             depth, shape = self._step_depths[step], self._shapes[step]
@@ -174,7 +203,7 @@ class _Assigner:
 
     def _room(self, step: int) -> float:
         left = self._needed[step] - self._done[step]
-        return left if left > _SAME_FLOPS * self._needed[step] else 0
+        return left if left > SAME_FLOPS * self._needed[step] else 0
 
     def pieces(self) -> Iterator[tuple[Op, Dot, int]]:
         """Each other dot goes to the step that is most like it, and then the least done."""
@@ -217,7 +246,7 @@ class _Assigner:
                 waits and (op.kernel or like == likeness) for waits, like, *_ in scores
             )
             _, step = line.pop(0)
-            if others_wait and dot.flops > (1 + _SAME_FLOPS) * self._room(step):
+            if others_wait and dot.flops > (1 + SAME_FLOPS) * self._room(step):
                 rest = replace(dot, flops=dot.flops - self._room(step), value_number=None)
                 dot.flops = self._room(step)
                 op.dots.append(rest)

@@ -8,6 +8,9 @@ from ...model.flops import contraction_sizes
 from ..sources import Dot
 from .sizes import rounds_up
 
+SAME_FLOPS = 0.03
+"""A fusion's stated FLOPs include its epilogue."""
+
 
 class MatmulShape(NamedTuple):
     m: int

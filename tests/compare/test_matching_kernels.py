@@ -1,7 +1,8 @@
 """Steps against kernels and loops whose arrays are not the steps' tensors."""
 
+import decoder_configs as models
 import pytest
-from samples import SHARED, array, hlo, matmul_steps, needs_shared, shared
+from samples import SHARED, array, hlo, matmul_steps, needs_shared, shared, step, tensor
 from tpuperf_gap import api
 
 VLLM = SHARED / "xla" / "vllm-2core-decode-trace"
@@ -150,3 +151,55 @@ def test_llamas_config_matches_its_training_step():
     # The ops whose weights are bf16[32,128,4096] and bf16[1,4096,14336].
     assert "fusion.314" in kernels_of(analysis, "forward/layers/projections/q", "fusion")
     assert "fusion.323" in kernels_of(analysis, "forward/layers/mlp/down", "fusion")
+
+
+@pytest.mark.parametrize(("widths", "joined"), [((512, 128, 128), True), ((512, 512), False)])
+def test_unrolled_layers_whose_projections_are_joined_or_alike(tmp_path, widths, joined):
+    """Three layers. Each has projections of one input, and a matmul with the FLOPs of all three."""
+    shapes = [(1024, n) for n in ([sum(widths)] if joined else widths)] * 3 + [(1024, 3 * 512)]
+    lines = [f"%x = {array(256, 1024)} parameter(0)"]
+    for at, (k, n) in enumerate(shapes):
+        lines.append(f"%w{at} = {array(k, n)} parameter({at + 1})")
+        lines.append(
+            f"%d{at} = {array(256, n)} dot(%x, %w{at}), lhs_contracting_dims={{1}},"
+            " rhs_contracting_dims={0}"
+        )
+    types = ", ".join(array(256, n) for _, n in shapes)
+    names = ", ".join(f"%d{at}" for at in range(len(shapes)))
+    (tmp_path / "m.txt").write_text(hlo("\n".join([*lines, f"ROOT %t = ({types}) tuple({names})"])))
+    x = tensor("x", 256, 1024)
+    steps = [
+        step(f"p{at}", "matmul", [x, tensor(f"w{at}", 1024, n)], tensor(f"y{at}", 256, n), repeat=3)
+        for at, n in enumerate(widths)
+    ]
+    found = [sorted(its.ops) for its in api.analyze(tmp_path, steps).steps]
+    assert found == (
+        [["d0", "d1", "d2"]] * 3 if joined else [["d0", "d2", "d4"], ["d1", "d3", "d5"]]
+    )
+
+
+@needs_shared
+def test_a_config_matches_vllms_joined_matmuls_by_their_flops():
+    config = models.decoder("qwen2", 64, 5120, 27648, 40, 8, 152064)
+    sizes = {"BATCH": 1024, "SEQ": 256}
+    steps = api.derive_steps(config, phase="decode", mesh="tensor=2", variables=sizes).document
+    analysis = api.analyze(VLLM, steps)
+    assert analysis.steps_time_share > 0.95
+    for name in ("gate", "up"):
+        assert len(kernels_of(analysis, f"layers/mlp/{name}", "convolution_bitcast_fusion")) == 64
+    assert len(kernels_of(analysis, "layers/projections/k", "add_bitcast_fusion")) == 64
+    assert "head/logits" in analysis.unmatched_steps  # another program computes them
+
+
+@needs_shared
+def test_a_config_matches_a_pytorch_training_step():
+    """Its batch of 16 rounds up to its length of 1,024, as a padded length would."""
+    sizes = {"BATCH": 16, "LAYERS": 6, "VOCAB": 50304}
+    options = {"phase": "train", "remat": "none", "weights": "f32", "variables": sizes}
+    steps = api.derive_steps(models.GPT2, **options).document
+    analysis = api.analyze(SHARED / "h100" / "torch_gpt_5_compiled" / "profile", steps)
+    for its in (its for its in analysis.steps if its.theory.mxu_flops):
+        (kernel,) = its.ops
+        way = "fprop" if its.name.startswith("forward") else "bprop"
+        assert (f"flash_{way}" if "/attention/" in its.name else "nvjet") in kernel
+    assert analysis.theory.attainable_time_ns == pytest.approx(analysis.time_ns, rel=0.25)
