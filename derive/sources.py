@@ -1,5 +1,6 @@
 """Tells what the steps are to come from, and reads it."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from ..basics.errors import InputError, LimitError
 from ..basics.files import decode_text, read_bytes
 from ..basics.mesh import parse_mesh
 from ..model import parse_steps
+from ..texts import text
 from .from_template import checked_mask, from_template
 from .steps_text import DerivedSteps
 
@@ -87,6 +89,8 @@ def _from_function(
     if variables:
         documents = [version.document for version in versions]
         versions[0].document = with_variables(documents, traced, variables, label)
+    if math.prod(mesh.values()) > 1 and all(isinstance(a, str) and "@" not in a for a in args):
+        versions[0].warnings.append(text("derive.nothing-split", axis=next(iter(mesh))))
     return versions[0], label
 
 
@@ -101,12 +105,12 @@ def _read_module(path: Path, time_limit_s: float) -> "Module":
     content = read_bytes(path, MAX_MODULE_BYTES)
     if content.startswith(MAGIC):
         return parse_hlo_proto(convert_stablehlo(content, str(path), time_limit_s))
-    text = decode_text(content).replace("\xa0", " ")
-    if re.search(r"^\s*HloModule \S", text, re.M):
+    source = decode_text(content).replace("\xa0", " ")
+    if re.search(r"^\s*HloModule \S", source, re.M):
         return read_hlo_text(path)
-    if start := re.search(r"^[ \t]*(#\w+ = |\"?(builtin\.)?module\b|func\.func )", text, re.M):
+    if start := re.search(r"^[ \t]*(#\w+ = |\"?(builtin\.)?module\b|func\.func )", source, re.M):
         # Blank lines for whatever stands above it, so that messages name the right line.
-        mlir = "\n" * text.count("\n", 0, start.start()) + text[start.start() :]
+        mlir = "\n" * source.count("\n", 0, start.start()) + source[start.start() :]
         return parse_hlo_proto(convert_stablehlo(mlir, str(path), time_limit_s))
     try:
         return parse_hlo_proto(content)

@@ -2,34 +2,37 @@
 
 from collections.abc import Mapping
 
-from ..basics.errors import InputError, suggestion
+from ..basics.errors import InputError
+from .mesh_axes import axes_by_role
 from .steps_text import Entry
 
-_SPLIT_BY = {
-    "data": ("BATCH", "TOKENS", "M"),
-    "model": ("KV_HEADS", "HEADS", "HIDDEN", "N"),
-    "tensor": ("KV_HEADS", "HEADS", "HIDDEN", "N"),
-}
-"""For each name of a mesh axis, the sizes that it splits."""
+_SPLIT_BY = {"DP": ("BATCH", "TOKENS", "M"), "TP": ("KV_HEADS", "HEADS", "HIDDEN", "N")}
+"""The sizes that an axis splits."""
 
 
 def shard(document: Entry, mesh: Mapping[str, int], label: str) -> None:
     """Each sum over a size that is split is followed by an all-reduce."""
-    for axis in mesh.keys() - _SPLIT_BY.keys():
-        raise InputError(f"--mesh: {label} has no axis {axis}; {suggestion(axis, _SPLIT_BY)}")
+    axes = axes_by_role(mesh)
+    for role in axes.keys() - _SPLIT_BY.keys():
+        raise InputError(
+            f"--mesh: {label} can be split by data and tensor axes only; {axes[role]} is for a"
+            " model's config.json"
+        )
     if any(step["op_type"] in ("gather", "scatter_add") for step in document["steps"]):
         raise InputError(
             f"--mesh: {label} cannot be split; give a function, or a model's config.json"
         )
 
     def axes_of(tensors: list[Entry]) -> set[str]:
-        return {axis for tensor in tensors for axes in tensor["sharding"] for axis in axes}
+        return {axis for tensor in tensors for its in tensor["sharding"] for axis in its}
 
     steps: list[Entry] = []
     for step in document["steps"]:
         for tensor in step["inputs"] + step["outputs"]:
-            splits = ([axis for axis in mesh if n in _SPLIT_BY[axis]] for n in tensor["shape"])
-            tensor["sharding"] = list(splits)
+            tensor["sharding"] = [
+                [axis for role, axis in axes.items() if size in _SPLIT_BY[role]]
+                for size in tensor["shape"]
+            ]
         steps.append(step)
         for result in step["outputs"]:
             if summed := axes_of(step["inputs"]) - axes_of([result]):

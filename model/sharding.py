@@ -47,19 +47,21 @@ class Mesh:
             step.devices = step.devices or self._group_size(step)
         if not self.sizes and not any(t.sharding for t in step.inputs + step.outputs):
             return 1
-        if any(tensor.global_shape for tensor in step.inputs + step.outputs):
+        tensors = step.inputs + step.outputs
+        is_split = any(any(t.sharding or self._specs.get(t.name, ())) for t in tensors)
+        if not is_split and any(tensor.global_shape for tensor in tensors):
             return 1  # its shapes are one device's already
         specs = [self._stated(t, self._specs.get(t.name, ())) for t in step.inputs]
         made, summed = self._propagated(step, specs)
         specs += [self._stated(t, spec) for t, spec in zip(step.outputs, made, strict=True)]
-        for tensor, spec in zip(step.inputs + step.outputs, specs, strict=True):
+        for tensor, spec in zip(tensors, specs, strict=True):
             if tensor.sharding is not None or any(tensor is made for made in step.outputs):
                 self._specs[tensor.name] = spec
             shards = [self._devices(axes) for axes in spec]
             for size, count in zip(tensor.shape, shards, strict=True):
                 if size % count:
                     raise ValueError(f"{tensor.name}: {size} does not divide into {count} shards")
-            tensor.global_shape = tensor.shape
+            tensor.global_shape = tensor.global_shape or tensor.shape
             tensor.shape = tuple(size // n for size, n in zip(tensor.shape, shards, strict=True))
         self._follow_partial_sums(step, summed, place)
         return self._devices({axis for spec in specs for axes in spec for axis in axes})

@@ -57,6 +57,10 @@ def parse_steps(document: Any, name: str = "steps", variables: Variables | None 
                 steps = _parse(without(document, keys), name, {})
                 doubt = text("steps.keys-ignored", problem=error, keys=", ".join(keys))
                 return replace(steps, warnings=[doubt, *steps.warnings])
+        if isinstance(document, dict) and (
+            slips := misspelt_keys(normalize_keys(document), _HEADER_KEYS)
+        ):
+            raise InputError(f"{error}. The key {slips[0]}") from None
         raise
 
 

@@ -4,17 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ...basics.errors import InputError, suggestion
-from ...basics.validation import keyword
 from ...model.step_format import Content
+from ..mesh_axes import axes_by_role
 from ..steps_text import Entry
 
-_AXIS_VARIABLES = {
-    **dict.fromkeys(("data", "dp", "replica"), "DP"),
-    "fsdp": "FSDP",
-    **dict.fromkeys(("tensor", "tp", "model"), "TP"),
-    **dict.fromkeys(("expert", "ep"), "EP"),
-}
 BATCH_AXES = ("DP", "FSDP", "EP")
 
 
@@ -69,15 +62,8 @@ class Layout:
     """A mesh whose axes say by their names what they split. Each axis's size is a variable."""
 
     def __init__(self, mesh: Mapping[str, int]) -> None:
-        self.axes: dict[str, str] = {}
+        self.axes = axes_by_role(mesh)
         """The name of the axis, by its variable."""
-        for axis in mesh:
-            if (variable := _AXIS_VARIABLES.get(keyword(axis))) is None:
-                hint = suggestion(keyword(axis), _AXIS_VARIABLES)
-                raise InputError(f"--mesh: the name {axis} does not say what it splits; {hint}")
-            if variable in self.axes:
-                raise InputError(f"--mesh: {self.axes[variable]} and {axis} split the same thing")
-            self.axes[variable] = axis
         self.sizes = {variable: mesh[axis] for variable, axis in self.axes.items()}
 
     def present(self, *variables: str) -> list[str]:

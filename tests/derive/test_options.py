@@ -49,6 +49,7 @@ def test_a_template_on_a_mesh():
     assert found.link_bytes == 2 * 3 * (2048 * 4096 * 2) // 4
     gradients = theory("mlp", mesh="data=2", phase="backward")
     assert gradients.link_bytes == 2 * 4096 * 16384 * 2  # each weight's, around a ring of two
+    assert theory("mlp", mesh="dp=2,tp=4") == found
     assert theory("gqa", mesh="tensor=8", mask="causal").link_bytes == 0
 
 
@@ -61,6 +62,20 @@ def test_a_function_on_a_mesh_with_named_sizes():
     found = api.model(document, variables={"SEQ": 4096, "MODEL": 4096}).theory
     assert found.mxu_flops == 2 * 2 * 4096 * 4096 * 16384 // 8
     assert found.link_bytes == 2 * 3 * (2048 * 4096 * 2) // 4
+
+
+def test_a_mesh_that_splits_no_argument_is_said():
+    derived = api.derive_steps(f"{REFERENCES}:centred", ["f32[8,8]"], mesh="data=2")
+    assert "no argument is split" in derived.warnings[0]
+
+
+def test_experts_split_by_hand():
+    document = api.derive_steps("moe").document
+    whole = api.model(document).theory
+    document["steps"][3]["inputs"][1]["sharding"] = ["expert"]
+    document["steps"][5]["inputs"][1]["sharding"] = ["expert"]
+    split = api.model(document | {"mesh": {"expert": 8}}).theory
+    assert split.mxu_flops == pytest.approx(whole.mxu_flops / 8, rel=0.01)
 
 
 def test_named_sizes_in_attention():
@@ -92,6 +107,7 @@ def test_a_size_that_is_a_sum_and_one_that_is_neither():
         (["mlp", "--mesh", "modle=2"], "did you mean model"),
         (["layer_norm", "--mesh", "model=2"], "nothing for the axis model"),
         (["gqa", "--mesh", "model=16"], "8 does not divide into 16"),
+        (["mlp", "--mesh", "fsdp=2"], "fsdp is for a model's config.json"),
         (["moe", "--mesh", "data=2"], "cannot be split"),
         ([f"{REFERENCES}:centred", "--args", "f32[SEQ,8]"], "--set SEQ=128"),
         ([f"{REFERENCES}:centred", "--args", "f32[8,8]", "--set", "N=1"], "no size in --args"),

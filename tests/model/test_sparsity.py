@@ -144,3 +144,10 @@ def test_a_top_level_key_that_is_nearly_right():
     assert warning == "steps: repeats is ignored; did you mean repeat?"
     with pytest.raises(InputError, match="did you mean steps"):
         parse_steps({"step": steps["steps"]})
+
+
+def test_a_top_level_slip_is_named_in_the_error_that_it_causes():
+    document = attention()
+    document["varz"] = document.pop("vars")
+    with pytest.raises(api.InputError, match=r"varz is ignored; did you mean vars\?"):
+        api.model(document)
