@@ -1,13 +1,13 @@
-"""Times `tpuperf-gap model` as whole processes: the median of five, after one to warm up.
+"""Times `tpuperf-gap model` as whole processes, in CPU seconds: the median of five, after one to warm up.
 
 ./run python benchmarks/model_speed.py
 """
 
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tpuperf_gap import api
@@ -32,12 +32,17 @@ LARGE_MODEL = {
 }
 
 
+def children_cpu_s():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def median_s(*arguments):
     times_s = []
     for _ in range(6):
-        began = time.perf_counter()
+        began = children_cpu_s()
         subprocess.run([COMMAND, *arguments], check=True, stdout=subprocess.DEVNULL)
-        times_s.append(time.perf_counter() - began)
+        times_s.append(children_cpu_s() - began)
     return statistics.median(times_s[1:])
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ...model import Steps
 from ...model.dataflow import Flow
-from ..sources import Dot, Op
-from .matmul_shapes import SAME_FLOPS, MatmulShape
+from ..sources import Dot, Op, Program
+from .matmul_shapes import SAME_FLOPS, MatmulShape, shape_of
 from .phases import may_be_in, phase_of_step
 
 _Sizes = tuple[int, int, int]
@@ -70,6 +70,15 @@ def joined_products(steps: Steps, singles: list[Product]) -> list[Product]:
         if len(parts) > 1
     )
     return [product for product in joined if _sizes(product.shape) not in taken]
+
+
+def joined_steps(steps: Steps, program: Program) -> set[int]:
+    """Those whose weights and results the program has only side by side with others'."""
+    flops = {at: steps.flops[at] for at, step in enumerate(steps.steps) if step.on_mxu}
+    singles = single_products(steps, flops, {at: shape_of(steps, at) for at in flops})
+    dots = {dot: op for op in program.ops for dot in op.dots}
+    found = assign_products(joined_products(steps, singles), dots)
+    return {at for _, product in found for at in product.flops_of_step}
 
 
 def assign_products(

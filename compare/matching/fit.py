@@ -10,6 +10,7 @@ from ...model.dataflow import values_of
 from ...texts import text
 from ..sources import Buffer, Program
 from .by_attention import AttentionMatching
+from .by_layers import joined_steps
 from .other_sizes import OtherSize, other_sizes
 from .sizes import ByArray
 
@@ -83,6 +84,9 @@ def fit_of(steps: Steps, program: Program) -> Fit:
     is_global |= bool(countable and needed and done * math.sqrt(devices) < needed)
     shards = devices if is_global else 1
     missing = absent(tensors, program.buffers, shards)
+    joined = (steps.steps[at] for at in (joined_steps(steps, program) if missing else ()))
+    side_by_side = {tensor.name for step in joined for tensor in step.inputs + step.outputs}
+    missing = [tensor for tensor in missing if tensor.name not in side_by_side]
     # A program that joins several steps' weights has other sizes, but the same work.
     is_same_work = math.isclose(sum(op.mxu_flops for op in program.ops), needed, rel_tol=0.01)
     changed = {} if shards > 1 or is_same_work else other_sizes(steps, program, missing)

@@ -155,8 +155,8 @@ def test_llamas_config_matches_its_training_step():
 
 @pytest.mark.parametrize(("widths", "joined"), [((512, 128, 128), True), ((512, 512), False)])
 def test_unrolled_layers_whose_projections_are_joined_or_alike(tmp_path, widths, joined):
-    """Three layers. Each has projections of one input, and a matmul with the FLOPs of all three."""
-    shapes = [(1024, n) for n in ([sum(widths)] if joined else widths)] * 3 + [(1024, 3 * 512)]
+    """Three layers, each with several projections of one input."""
+    shapes = [(1024, n) for n in ([sum(widths)] if joined else widths)] * 3
     lines = [f"%x = {array(256, 1024)} parameter(0)"]
     for at, (k, n) in enumerate(shapes):
         lines.append(f"%w{at} = {array(k, n)} parameter({at + 1})")
@@ -202,4 +202,16 @@ def test_a_config_matches_a_pytorch_training_step():
         (kernel,) = its.ops
         way = "fprop" if its.name.startswith("forward") else "bprop"
         assert (f"flash_{way}" if "/attention/" in its.name else "nvjet") in kernel
+    assert analysis.theory.attainable_time_ns == pytest.approx(analysis.time_ns, rel=0.25)
+
+
+@needs_shared
+def test_a_config_matches_a_jax_training_step():
+    config = models.GPT2 | {"n_layer": 4, "n_embd": 1024, "n_head": 8, "n_positions": 2048}
+    options = {"phase": "train", "remat": "none", "variables": {"BATCH": 8, "VOCAB": 32768}}
+    steps = api.derive_steps(config, weights="f32", **options).document
+    analysis = api.analyze(SHARED / "h100" / "jax_gpt" / "profile", steps)
+    groups = {step.name: step.group for step in analysis.steps}
+    q, k, v, out = (groups[f"forward/layers/projections/{name}"] for name in ("q", "k", "v", "out"))
+    assert q == k == v != out and analysis.steps_time_share > 0.9
     assert analysis.theory.attainable_time_ns == pytest.approx(analysis.time_ns, rel=0.25)
