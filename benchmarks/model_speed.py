@@ -1,4 +1,4 @@
-"""Times `tpuperf-gap model` as whole processes, in CPU seconds: the median of five, after one to warm up.
+"""The CPU seconds of `tpuperf-gap model` as a process: the median of five, after one to warm up.
 
 ./run python benchmarks/model_speed.py
 """
