@@ -24,6 +24,7 @@ def unit_of_metric(name: str) -> str:
 def short_kernel_name(name: str, most: int = _MAX_NAME) -> str:
     """A C++ kernel's name can run to pages. This leaves out its namespaces and its parameters."""
     if "::" in name or name.startswith("void ") or re.search(r"\w\(.*\)$", name):
+        name = re.sub(r"^std::enable_if<.*?>::type ", "", name)
         plain = re.sub(r"^void |\(anonymous namespace\)::|<?unnamed>::|\((int|bool)\)", "", name)
         name = re.sub(r"\w+::", "", plain.partition("(")[0]) or name
     return shortened(name, most)

@@ -11,6 +11,7 @@ from ..texts import text
 
 _PEAK_TOLERANCE = 0.1
 """One chip states peaks a few percent apart in different captures."""
+_BANDWIDTH_TOLERANCE = 0.03
 
 
 @dataclass
@@ -38,7 +39,7 @@ def choose_device(
         iter([row for row in telling if (row["host"], row["device"]) == place] + rows), {}
     )
     platform, chip = stated.get("platform") or "tpu", stated.get("chip")
-    found = find_hardware(chip, stated.get("memory_bytes")) if chip else None
+    found = _named_by(chip, stated) if chip else None
     if found and found.cores_per_device > 1 and stated["has_megacore"] is False:
         found = found.model_copy(update={"cores_per_device": 1})
     choice = DeviceChoice(given or found)
@@ -48,6 +49,9 @@ def choose_device(
         choice.warnings.append(text("warning.device-foreign", **names))
     elif given and chip and _is_another_chip(given, chip, found):
         choice.warnings.append(text("warning.device-differs", chip=chip, device=given.name))
+    elif choice.hardware is None and not stated.get("memory_bytes") and devices_called(chip or ""):
+        names = ", ".join(its.name for its in devices_called(chip or ""))
+        choice.warnings.append(text("measuring.which-device", chip=chip, names=names))
     elif choice.hardware is None and (chip or platform != "tpu"):
         choice.warnings.append(text("warning.device-unknown", chip=chip or platform.upper()))
     elif choice.hardware is None:
@@ -61,6 +65,23 @@ def choose_device(
     if choice.hardware and choice.hardware.vpu_flops_per_s is None:
         choice.warnings.append(text("warning.no-vpu-peak", device=choice.hardware.name))
     return choice
+
+
+def _named_by(chip: str, stated: dict[str, Any]) -> Hardware | None:
+    """Many of NVIDIA's models share an architecture and a size of memory, but few a bandwidth."""
+    memory_bytes, bytes_per_s = stated.get("memory_bytes"), stated.get("peak_hbm_bytes_per_s")
+    if not chip.startswith("sm_"):
+        return find_hardware(chip, memory_bytes)
+    fitting = [
+        its
+        for its in devices_called(chip)
+        if abs((bytes_per_s or 0) / its.hbm_bytes_per_s - 1) < _BANDWIDTH_TOLERANCE
+    ]
+    return max(
+        fitting,
+        key=lambda its: (its.has_memory_of(memory_bytes or 0), its.mxu_flops_per_s()),
+        default=None,
+    )
 
 
 def _is_another_chip(given: Hardware, chip: str, found: Hardware | None) -> bool:

@@ -43,7 +43,8 @@ class ExportedProgram(StoredProgram):
         of_device = f"SELECT name, value FROM _stored.counters {_PLACE} AND op IS NULL"
         rows = self.store.rows(of_device, *key, *found.place)
         found.counters = {row["name"]: row["value"] for row in rows}
-        found.warnings = [w for w in found.warnings if w != text("warning.one-execution")]
+        said_otherwise = text("warning.one-execution"), text("measuring.last-cut")
+        found.warnings = [warning for warning in found.warnings if warning not in said_otherwise]
         if (turns := round(found.counters.get("mean_of") or 1)) > 1:
             found.warnings.append(text("export.summary", count=turns))
         elif found.cost.executions == 1 and not self.steps and self._has_many_launches(found):

@@ -160,8 +160,10 @@ def from_steps(store: Store, run_id: str, program_id: str, places: Places = None
     rows = [row for row in _op_rows(store, run_id, shown, None) if row["occurrences_per_step"]]
     uses = Counter(row["name"] for row in rows)
     twins = Counter((row["module"], row["name"]) for row in rows)
+    seen_launched = {row["program_id"] for row in launched if not row["inferred"]}
     for row in rows:
         row["measured_ns"], row["runs"] = row["time_per_step_ns"], row["occurrences_per_step"]
+        row["launches_are_known"] = "kernels" in row and row["program_id"] in seen_launched
         name, module = row["name"], row["module"]
         if module and uses[name] > 1:
             name = (

@@ -4,11 +4,12 @@ from ...basics.shapes import Array
 from ...model.costs import Call, Family, Traffic, Work, ring_factor, work_of
 from ...model.costs.pytorch_arguments import operator_call, tensor
 from ...store import Row, Store
-from .program import Launch, Op, OpKind, Program
+from .program import Buffer, Launch, Op, OpKind, Program
 from .pytorch_dataflow import Dataflow
 
 _PLACE = "WHERE run_id = ? AND host = ? AND device = ?"
 _LOOKED_AHEAD = 4
+_GROUP_SIZES = 2, 1 << 20
 
 
 def operator_ops(store: Store, run_id: str, host: str, device: str) -> Program | None:
@@ -25,7 +26,7 @@ def operator_ops(store: Store, run_id: str, host: str, device: str) -> Program |
         ahead = filter(None, calls[at + 1 : at + 1 + _LOOKED_AHEAD])
         following = [array for later in ahead for array in later.inputs]
         if row["collective"]:
-            _cost_collective(op, row)
+            _cost_collective(op, row, call)
         elif op.launches[0].metrics.get("crosses_host"):
             _cost_host_copy(op, row, call, dataflow)
         else:
@@ -73,12 +74,19 @@ def _call(row: Row, op: Op) -> Call | None:
     return operator_call(row["operator"], row["inputs"], [launch.name for launch in op.launches])
 
 
-def _cost_collective(op: Op, row: Row) -> None:
-    factor = ring_factor(row["collective"], row["group_size"])
+def _cost_collective(op: Op, row: Row, call: Call | None) -> None:
+    """Where the group is not stated, it may have two devices or very many."""
+    least, most = (
+        ring_factor(row["collective"], row["group_size"] or n) or 0 for n in _GROUP_SIZES
+    )
     op.kind, op.family, op.collective = OpKind.COLLECTIVE, Family.COLLECTIVE, row["collective"]
     op.opcode, op.opcodes, op.group_size = row["collective"], {row["collective"]}, row["group_size"]
-    op.cost_known = factor is not None and row["size_bytes"] is not None
-    op.link_bytes = (factor or 0) * (row["size_bytes"] or 0) * op.runs
+    op.cost_known, op.least_share = row["size_bytes"] is not None, least / most if most else 1
+    op.link_bytes = most * (row["size_bytes"] or 0) * op.runs
+    unstated = tensor("u8", (row["size_bytes"] or 0,))
+    array = max(call.inputs if call else (), key=lambda its: its.elements, default=unstated)
+    if array.elements:
+        op.inputs = [Buffer("tensor", array, hash(op))]
 
 
 def _cost_host_copy(op: Op, row: Row, call: Call | None, dataflow: Dataflow) -> None:

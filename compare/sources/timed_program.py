@@ -18,7 +18,8 @@ _DIRECTIONS = {"host recv": "from-host", "host send": "to-host"}
 def timed_program(store: Store, run_id: str, module: Row, found: Measurements) -> Program:
     """`module` is a row of `hlo_modules` with its program's name; `module_id` is None without HLO.
 
-    An op runs as often as the timeline saw it. Only one that it cannot see goes by the HLO's loops.
+    An op runs as often as the timeline saw it. The HLO's loops count one that it cannot see,
+    and a GPU's ops where their trips are known.
     """
     timed = {
         name: row for name, row in found.ops.items() if row["program_id"] == module["program_id"]

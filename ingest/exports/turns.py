@@ -33,12 +33,14 @@ def by_graph_launch(members: list[Member]) -> Turns | None:
     for replay in (replay for replay in launched.values() if len(replay) > 1):
         graphs[frozenset(task for task, _ in replay)].append(replay)
     replays = max(graphs.values(), key=lambda its: sum(map(_time_ns, its)), default=[])
-    if len(replays) < 2 or sum(map(_time_ns, replays)) < _GRAPH_SHARE * _time_ns(members):
+    if not replays or sum(map(_time_ns, replays)) < _GRAPH_SHARE * _time_ns(members):
         return None
     ordered = sorted(members, key=_start_ns)
     firsts = {id(min(replay, key=_start_ns)) for replay in replays}
     bounds = [at for at, member in enumerate(ordered) if id(member) in firsts]
-    return Turns([ordered[start:end] for start, end in pairwise([0, *bounds[1:], len(ordered)])])
+    turns = [ordered[start:end] for start, end in pairwise([0, *bounds[1:], len(ordered)])]
+    is_cut = len(max(replays, key=lambda replay: _start_ns(replay[0]))) < len(replays[0])
+    return Turns(turns, len(turns) - 1 if is_cut else None)
 
 
 def by_repetition(members: list[Member]) -> Turns | None:

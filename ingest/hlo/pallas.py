@@ -42,12 +42,13 @@ def _describe(module: Operation) -> dict[str, Any]:
     kernels = (f for f in functions.values() if f.attributes.get("window_params"))
     main = next(kernels, None) or next(iter(functions.values()))
     grid: list[int] = main.attributes.get("iteration_bounds") or []
-    if any(size < 1 for size in grid) or math.prod(grid) >= 1 << 40:
-        return {"problem": "its grid is set at run time"}
     body = main.regions[0]
     prefetched: int = main.attributes.get("scalar_prefetch", 0)
     references = [value.type for value in body.arguments[len(grid) + prefetched :]]
     scratch_start = len(references) - main.attributes.get("scratch_operands", 0)
+    if any(size < 1 for size in grid) or math.prod(grid) >= 1 << 40:
+        blocks = [_window(reference, None, grid) for reference in references[:scratch_start]]
+        return {"problem": "its grid is set at run time", "windows": blocks}
     parameters: list[dict[str, Any]] = main.attributes.get("window_params") or []
     windows: list[dict[str, Any]] = []
     for at, reference in enumerate(references[:scratch_start]):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ...store import Row
 from .module import Module
 
-_DUMP_NAME = re.compile(r"(?:\b(sm_[\d.]+[af]?|gfx[0-9a-f]+)\S*?_|\.)gpu_after_optimizations")
+_DUMP_NAME = re.compile(r"(?:\b(sm_[\d.]+|gfx[0-9a-f]+)\S*?_|\.)gpu_after_optimizations")
 _GPU_CONFIG = re.compile(
     r'"(operation_queue_id|(gemm|fusion|collective|cudnn_\w+)_backend_config)"'
 )

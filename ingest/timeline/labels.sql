@@ -1,5 +1,8 @@
 -- The ops, programs and devices that samples refer to. Runs after types.sql.
 
+CREATE MACRO frames_of(stack) AS regexp_extract_all(stack, '(?m)^[^\n]*?:\d+');
+CREATE MACRO users_line(stack) AS [line FOR line IN frames_of(stack) IF NOT regexp_matches(line, getvariable('library_frame'))][1];
+
 -- What each op says of itself, on its metadata or else on its events.
 CREATE TABLE labels AS
 WITH stats AS (
@@ -20,7 +23,7 @@ WITH stats AS (
     FROM (SELECT * REPLACE (cost(number) AS number) FROM stats) GROUP BY event_type
 )
 SELECT n.label, n.program_id, n.name, if(contains(t.name, ' = '), t.name, NULL) AS expression,
-    f.category, f.scope, coalesce(f.source, nullif(regexp_extract(f.stack, '^[^\n]*?:\d+'), '')) AS source_line,
+    f.category, f.scope, coalesce(users_line(f.stack), f.source, frames_of(f.stack)[1]) AS source_line,
     -- `model_flops` is the arithmetic, and 0 there means "the same as `flops`".
     f.breakdown, f.bf16_flops, coalesce(nullif(f.model_flops, 0), f.bf16_flops, f.model_flops) AS flops,
     f.bytes_accessed, NULL::VARCHAR AS module, NULL::BIGINT AS kernel
@@ -32,9 +35,16 @@ SELECT event_type AS kind, plane, coalesce(nullif(regexp_extract(name, '\((\d+)\
     regexp_replace(name, '\(\d+\)$', '') AS module, false AS inferred
 FROM type_names;
 
+-- Older profilers give a GPU no name. ROCm leaves out the last digit of its architecture.
+CREATE MACRO architecture(vendor, version) AS
+if(vendor = 'AMD', CASE version WHEN '9.4' THEN 'gfx942' WHEN '9.5' THEN 'gfx950' END, 'sm_' || version);
+
 CREATE TABLE device_facts AS
 SELECT p.plane, p.name AS device, if(p.plane IN (SELECT plane FROM lines), platform_of(p.name), NULL) AS platform,
-    any_value(s.text) FILTER (s.name IN ('device_type_string', 'gpu_device_name')) AS chip,
+    coalesce(any_value(s.text) FILTER (s.name IN ('device_type_string', 'gpu_device_name')), architecture(
+        any_value(s.text) FILTER (s.name = 'device_vendor'),
+        any_value(s.text) FILTER (s.name = 'compute_cap_major') || '.' || any_value(s.text) FILTER (s.name = 'compute_cap_minor')
+    )) AS chip,
     any_value(s.number * 1e12) FILTER (s.name = 'peak_teraflops_per_second') AS peak_flops_per_s,
     coalesce(
         any_value(s.number * 1e9) FILTER (s.name = 'peak_hbm_bw_gigabytes_per_second'),

@@ -9,6 +9,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from ...store import Table, bound_memory, expose, fetch, with_room
+from ..user_code import LIBRARY_FRAME
 from ..workers import Workers
 
 
@@ -56,4 +57,5 @@ def scratch_database(workers: Workers, files: int = 1) -> Generator[Scratch]:
         bound_memory(connection, workers.count, files)
         # DuckDB 1 takes an Arrow table for tiny, and would pick a join that is quadratic.
         connection.execute("SET asof_loop_join_threshold = 0")
+        connection.execute(f"SET VARIABLE library_frame = '{LIBRARY_FRAME}'")
         yield Scratch(connection, files)

@@ -106,6 +106,11 @@ def splash(call: Call) -> Work:
     work = formulas.attention(sizes)
     work.least_share = min(_LEAST_BLOCK / sizes.keys, 1)
     work.block_mask_at = 1 if call.inputs[1].dtype == "s8" else None
+    # Tokamax's version takes the row and the column of each block that the mask keeps.
+    listed = [
+        array.elements for array in call.inputs if (array.dtype, len(array.dims)) == ("s32", 1)
+    ]
+    work.listed_blocks = listed[0] if len(listed) == 2 and listed[0] == listed[1] else None
     return work
 
 

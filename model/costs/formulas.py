@@ -88,9 +88,10 @@ def touching(arrays: Sequence[Array], partial: Array, share: float) -> list[Traf
     return [Traffic(a, min(share, 1) if a.label == partial.label else 1) for a in arrays]
 
 
-def per_element(call: Call) -> Work:
-    """For a table: its `family`, and the `flops` for each element of the largest array."""
-    elements = max(array.elements for array in (*call.inputs, *call.outputs))
+def per_element(call: Call, elements: float | None = None) -> Work:
+    """A table gives the `family`, and the `flops` for each element of the largest array."""
+    if elements is None:
+        elements = max(array.elements for array in (*call.inputs, *call.outputs))
     flops = call.attributes.get("flops", 0)
     each = FLOPS_PER_ELEMENT[flops] if isinstance(flops, str) else flops
     return Work(Family(call.attributes["family"]), vpu_flops=each * elements)

@@ -43,7 +43,9 @@ def entries() -> list[Entry]:
 
 @lru_cache(maxsize=1 << 12)
 def _entries_for(name: str) -> list[Entry]:
-    return [entry for entry in entries() if entry.names.match(name)]
+    """PyTorch's `add_` is `add` in place."""
+    spellings = {name, name.removesuffix("_")}
+    return [entry for entry in entries() if any(map(entry.names.match, spellings))]
 
 
 def work_of(call: Call) -> Work | None:

@@ -7,17 +7,14 @@ from itertools import zip_longest
 
 from ...basics.shapes import Array
 from . import formulas
+from .library import any_of
 from .pytorch_arguments import at, into, listed, moving, per_axis, tensor, value
 from .work import Call, Family, Traffic, Work
 
 _MOST_READS_PER_POINT = 4
 """A Triton kernel may read a few slices of one buffer, as a gated activation does."""
-
-
-def _work(call: Call, elements: float) -> Work:
-    flops = call.attributes.get("flops", 0)
-    each = formulas.FLOPS_PER_ELEMENT[flops] if isinstance(flops, str) else flops
-    return Work(Family(call.attributes["family"]), vpu_flops=each * elements)
+_TAKES_A_PART = re.compile("embedding|index|gather|scatter|nll_loss|slice|select")
+"""With one of these in its name, it touches only as much of a buffer as its loops cover."""
 
 
 def _with_indices(call: Call, result: Array) -> list[Array]:
@@ -35,7 +32,7 @@ def streaming(call: Call) -> Work:
     results = [each for array in like for each in _with_indices(call, array)]
     unread = dict.fromkeys(call.attributes.get("unread", ()), 0)
     largest = max(elements, *(array.elements for array in like or call.inputs))
-    return moving(_work(call, largest), call, results, unread)
+    return moving(formulas.per_element(call, largest), call, results, unread)
 
 
 def pointwise(call: Call) -> Work:
@@ -48,7 +45,18 @@ def pointwise(call: Call) -> Work:
     dtype = (
         operands[0].dtype if is_in_place else call.attributes.get("dtype") or _promoted(operands)
     )
-    return into(_work(call, math.prod(dims)), call, tensor(dtype, dims), count)
+    return into(formulas.per_element(call, math.prod(dims)), call, tensor(dtype, dims), count)
+
+
+def by_kernel(call: Call) -> Work | None:
+    """For an operator with no entry, whose kernels are all `elementwise` or all `reduction`."""
+    kernels = [name for name in call.attributes["kernels"] if not name.startswith("Mem")]
+    for family, formula in (("elementwise", pointwise), ("reduction", streaming)):
+        if kernels and all(map(any_of(call.attributes[family]).match, kernels)):
+            operands = call.attributes["positions"][-1] + 1
+            facts = {"family": family, "operands": operands, "results": ()}
+            return formula(replace(call, attributes={**call.attributes, **facts}))
+    return None
 
 
 def _promoted(operands: list[Array]) -> str:
@@ -76,7 +84,7 @@ def reduction(call: Call) -> Work:
         dims = [size for size, reduced in zip(dims, is_reduced, strict=True) if not reduced]
     result = tensor(call.attributes.get("dtype", source.dtype), dims)
     unread = dict.fromkeys(call.attributes["positions"][1:], 0)
-    return moving(_work(call, source.elements), call, [result], unread)
+    return moving(formulas.per_element(call, source.elements), call, [result], unread)
 
 
 def concatenate(call: Call) -> Work:
@@ -113,28 +121,48 @@ def _taking(call: Call, dims: tuple[int, ...]) -> Work:
     operands = call.attributes.get("index", 1)
     shares = {position: 0.0 for position in call.attributes["positions"] if position > operands}
     shares[0] = min(result.elements / table.elements, 1)
-    return moving(_work(call, result.elements), call, [result], shares)
+    return moving(formulas.per_element(call, result.elements), call, [result], shares)
 
 
 def scatter(call: Call) -> Work:
     """It changes as many elements as the first tensor in `updates` has. With `flops` it adds."""
     target, count = at(call, 0), listed(call, *call.attributes["updates"])[0].elements
     share = min(count / target.elements, 1)
-    work = moving(_work(call, count), call, [], {0: share if call.attributes.get("flops") else 0})
+    work = moving(
+        formulas.per_element(call, count),
+        call,
+        [],
+        {0: share if call.attributes.get("flops") else 0},
+    )
     work.writes = [Traffic(target, share)]
     return work
 
 
+def bags(call: Call) -> Work:
+    """Each index takes a row of the table, and each offset begins a sum of those."""
+    table, indices, offsets = listed(call, 0, 1, 2)
+    taken, result = indices.elements * table.dims[1], (offsets.elements, table.dims[1])
+    shares = {0: min(taken / table.elements, 1)}
+    return moving(formulas.per_element(call, taken), call, [tensor(table.dtype, result)], shares)
+
+
 def embedding_gradient(call: Call) -> Work:
     gradient = at(call, 0)
-    table = tensor(gradient.dtype, (value(call, 2), gradient.dims[-1]))
-    return moving(_work(call, gradient.elements), call, [table] if table.elements else [])
+    table = tensor(gradient.dtype, (value(call, call.attributes.get("rows", 2)), gradient.dims[-1]))
+    return moving(
+        formulas.per_element(call, gradient.elements), call, [table] if table.elements else []
+    )
 
 
 def picked_loss(call: Call) -> Work:
     """It reads one score for each target."""
     scores, targets = at(call, 0), at(call, 1)
-    return moving(_work(call, targets.elements), call, [], {0: targets.elements / scores.elements})
+    return moving(
+        formulas.per_element(call, targets.elements),
+        call,
+        [],
+        {0: targets.elements / scores.elements},
+    )
 
 
 def pooling(call: Call) -> Work:
@@ -149,14 +177,14 @@ def pooling(call: Call) -> Work:
         sizes = zip(source.dims[-axes:], *(per_axis(each, axes) for each in stated), strict=True)
         dims = (*kept, *((n + 2 * pad - window) // step + 1 for n, window, step, pad in sizes))
     results = _with_indices(call, tensor(source.dtype, dims))
-    return moving(_work(call, source.elements), call, results)
+    return moving(formulas.per_element(call, source.elements), call, results)
 
 
 def resizing(call: Call) -> Work:
     """The result's last axes are stated at position `size`."""
     source, size = at(call, 0), value(call, call.attributes.get("size", 1))
     result = tensor(source.dtype, (*source.dims[: -len(size)], *size))
-    return moving(_work(call, max(source.elements, result.elements)), call, [result])
+    return moving(formulas.per_element(call, max(source.elements, result.elements)), call, [result])
 
 
 def sort(call: Call) -> Work:
@@ -197,9 +225,9 @@ def triton(call: Call) -> Work:
     points = math.prod(loops) if loops else max(array.elements for array in call.inputs)
     # Other whole numbers are sizes that vary. The loops never outgrow the largest buffer by much.
     points = min(points, _MOST_READS_PER_POINT * max(array.elements for array in call.inputs))
-    is_partial = re.search(call.attributes["partial"], call.name)
+    is_partial = _TAKES_A_PART.search(call.name)
     most = points if is_partial else _MOST_READS_PER_POINT * points
     traffic = [Traffic(array, min(most / (array.elements or 1), 1)) for array in call.inputs]
-    work = _work(call, points)
+    work = formulas.per_element(call, points)
     work.reads, work.writes = [*traffic[:-1], Traffic(call.inputs[-1], 0)], traffic[-1:]
     return work

@@ -30,7 +30,8 @@ def matmul(call: Call) -> Work | None:
     if k != inner:
         return None
     work = Work(Family.MATMUL, [_dot(call, left, right, math.prod(batch), m, n, k)])
-    result = tensor(call.attributes.get("dtype", left.dtype), (*batch, m, n))
+    kept = () if "addbmm" in call.name else batch
+    result = tensor(call.attributes.get("dtype", left.dtype), (*kept, m, n))
     if "out" in call.attributes:
         return moving(work, call, [at(call, call.attributes["out"])], {call.attributes["out"]: 0})
     return into(work, call, result, call.attributes.get("operands", first + 2))
@@ -97,17 +98,19 @@ def _convolved(call: Call, source: Array, weight: Sequence[int], result: Sequenc
 
 
 def convolution(call: Call) -> Work:
-    """`aten::convolution`: input, weight, bias, stride, padding, dilation, transposed, ..."""
+    """From position `stride` on: that, padding, dilation, transposed, output padding, groups."""
     source, weight = at(call, 0), at(call, 1)
     batch, _, *extents = source.dims
     features, per_group, *taps = weight.dims
-    if value(call, 3) is None:
+    first = call.attributes.get("stride", 3)
+    is_transposed = value(call, first + 3) is True
+    if value(call, first) is None:
         taken = (a.dims for a in call.attributes["following"] if len(a.dims) == len(source.dims))
         dims = next(iter([dims for dims in taken if dims[:2] == (batch, features)]), ())
     else:
-        stated = (per_axis(value(call, position), len(taps)) for position in (3, 4, 5, 7))
+        stated = (per_axis(value(call, first + after) or 0, len(taps)) for after in (0, 1, 2, 4))
         axes = list(zip(extents, taps, *stated, strict=True))
-        if value(call, 6):
+        if is_transposed:
             sizes = [(n - 1) * s - 2 * p + d * (t - 1) + more + 1 for n, t, s, p, d, more in axes]
             dims = (batch, per_group * value(call, 8), *sizes)
         else:
@@ -116,13 +119,15 @@ def convolution(call: Call) -> Work:
     if not dims:
         raise LookupError("nothing states the stride or the result")
     result = tensor(source.dtype, dims)
-    wide, narrow = (result, source) if value(call, 6) else (source, result)
+    wide, narrow = (result, source) if is_transposed else (source, result)
     work = Work(Family.CONVOLUTION, [_convolved(call, wide, weight.dims, narrow.dims)])
     return moving(work, call, [result])
 
 
-def template_convolution(call: Call) -> Work:
+def template_convolution(call: Call) -> Work | None:
     source, weight, result = call.inputs[0], call.inputs[1], call.inputs[-1]
+    if len(weight.dims) < 3:
+        return None  # a 1 × 1 convolution that became a matmul
     work = Work(Family.CONVOLUTION, [_convolved(call, source, weight.dims, result.dims)])
     return moving(work, call, [result], {call.attributes["positions"][-1]: 0})
 

@@ -101,6 +101,8 @@ class Work:
     attention: Attention | None = None
     block_mask_at: int | None = None
     """The input that has an entry for each step of a kernel's grid: 0 where the step is skipped."""
+    listed_blocks: int | None = None
+    """How many blocks of one head's scores it computes, where its operands list them."""
     collective: str | None = None
     """Its kind, as XLA names it: all-reduce, all-gather..."""
     link_bytes: float = 0

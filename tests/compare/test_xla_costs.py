@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 from samples import SHARED, hlo, needs_shared
@@ -159,6 +160,9 @@ def test_gpu_hlo_is_not_priced_as_a_tpus(tmp_path):
     plain = tmp_path / "module_0001.jit_f.sm_8.0_gpu_after_optimizations.txt"
     plain.write_text(hlo("x = f32[8] parameter(0)\nROOT y = f32[8] negate(x)"))
     assert api.query(plain, "SELECT platform, chip FROM devices").lists() == [["gpu", "sm_8.0"]]
+    for device, said in ((None, "a100, a100-40gb"), ("h100", "is from sm_8.0"), ("a100-40gb", "")):
+        warnings = [w for w in api.analyze(plain, device=device).warnings if "sm_8.0" in w]
+        assert [said in warning for warning in warnings] == [True] * bool(said)
 
 
 MATMUL = (
@@ -222,6 +226,46 @@ def test_the_source_line_is_the_users_own(excess):
 
 @needs_shared
 @pytest.mark.parametrize(
+    ("path", "line", "library"),
+    [
+        (
+            "xla/vllm-2core-decode-trace",
+            "/home/user/vllm/vllm/model_executor/models/qwen2.py:228",
+            "/torch",
+        ),
+        # Its files have no folders. Line 144 calls Optax's loss.
+        ("h100/jax_gpt/profile", "jax_cases.py:144", "^(?!jax_cases)"),
+    ],
+)
+def test_real_source_lines_are_the_users_own(path, line, library):
+    lines = {op.source_line for op in api.analyze(SHARED / path).ops if op.measured_time_ns}
+    assert line in lines
+    assert not [each for each in lines if each and re.search(library, each)]
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("folder", "device"),
+    [
+        ("gpu-mi300-conv", "mi300x"),
+        ("gpu-mi300-fused-attention", "mi355x"),
+        ("gpu-tensorflow", "v100"),
+    ],
+)
+def test_a_gpu_with_no_name_is_known_by_its_architecture(folder, device):
+    assert api.analyze(SHARED / "public" / folder).device == device
+
+
+@needs_shared
+def test_precision_high_is_one_tf32_pass_on_a_gpu():
+    folder = SHARED / "faults/tensorfloat32"
+    analysis = api.analyze(folder / "profile", folder / "steps.json")
+    assert analysis.theory.time_ns == pytest.approx(2.2e6, rel=0.02)
+    assert analysis.ledger
+
+
+@needs_shared
+@pytest.mark.parametrize(
     ("path", "options", "flops"),
     [
         ("faults/cublaslt-fp8", {}, 2 * 4096 * 4096 * 8192),
@@ -262,7 +306,9 @@ def test_splash_attentions_backward_pass_costs_what_it_declares(tmp_path):
     assert op.attention.visible_share == pytest.approx(219.9 / 351.8, rel=1e-3)
     forward = [op for op in program.ops if op.name.startswith("splash_mha_fwd")]
     assert [op.least_share * op.mxu_flops for op in forward] == [32 * 4398046511104] * 2
-    assert ["no mask" in warning for warning in program.warnings] == [True]
+    # Blocks of 2,048 queries see 2, 4, 6 and 8 of the 8 blocks of 1,024 keys.
+    assert {op.attention.visible_share for op in forward} == {20 / 32}
+    assert ["keeps 62.5 %" in warning for warning in program.warnings] == [True]
 
 
 def test_splash_attention_counts_the_blocks_that_its_mask_keeps(tmp_path):

@@ -25,6 +25,14 @@ CAUSAL = DENSE * 129 / 256
 OFFSETS = tensor(3, dtype="int")
 PRODUCTS = [
     ("baddbmm", [tensor(3, 4, 6), tensor(3, 4, 5), tensor(3, 5, 6), 1, 1], 720, "bf16[3,4,6]"),
+    ("addbmm", [tensor(4, 6), tensor(3, 4, 5), tensor(3, 5, 6), 1, 1], 720, "bf16[4,6]"),
+    ("cudnn_convolution_relu", [IMAGE, FILTER, None, *WINDOW, 2], CONVOLVED, "bf16[2,16,16,16]"),
+    (
+        "cudnn_convolution_add_relu",
+        [IMAGE, FILTER, tensor(2, 16, 16, 16), 1, None, *WINDOW, 2],
+        CONVOLVED,
+        "bf16[2,16,16,16]",
+    ),
     ("mv", [tensor(4, 5), tensor(5)], 40, "bf16[4,1]"),
     (
         "_int_mm",
@@ -135,6 +143,7 @@ TRAFFIC = [
     ("_softmax", [X, -1, True], 64, ["f32[4,8]"]),
     ("cat", [tensors((4, 8), (4, 2)), 1], 160, ["f32[4,10]"]),
     ("embedding", [TABLE, IDS, -1], 64 + 32, ["bf16[4,8]"]),
+    ("_embedding_bag", [TABLE, IDS, tensor(2, dtype=LONG)], 64 + 32 + 16, ["bf16[2,8]"]),
     ("index_add_", [TABLE, 0, IDS, X, 1], 64 + 32 + 64, ["bf16[1000,8]"]),
     ("nll_loss_forward", [X, IDS, None, 1, -100], 8 + 32, []),
     ("topk", [X, 2, -1, True, True], 64, ["bf16[4,2]", "s64[4,2]"]),
@@ -163,6 +172,13 @@ def test_traffic(name, arguments, read_bytes, results):
 def test_the_kernel_tells_tf32_from_fp32(kernel, precision):
     square = tensor(8, 8, dtype=F32)
     assert work("mm", square, square, kernel=kernel).dots[0].precision == precision
+
+
+def test_an_operator_with_no_entry_goes_by_the_kind_of_its_kernel():
+    kernel = "void at::native::vectorized_elementwise_kernel<4, Functor>"
+    assert work("logaddexp", X, tensor(8), kernel=kernel).writes[0].array.label == "bf16[4,8]"
+    assert work("trace", X, kernel="void at::native::reduce_kernel<512, 1>").vpu_flops == 32
+    assert work("take", TABLE, IDS, kernel="void at::native::index_elementwise_kernel<128>") is None
 
 
 def test_a_solver_has_lapacks_count():

@@ -69,6 +69,26 @@ def apply_block_mask(op: Op, row: Row, live_share: float) -> None:
     _scale_arithmetic(op, live_share)
 
 
+def apply_block_list(op: Op, row: Row, blocks: int, declared: float | None) -> list[str]:
+    """For attention whose grid is as long as a list of blocks. Returns what must be said.
+
+    Published MFUs count a causal mask's hidden half, so an author's figure that does so stands.
+    """
+    if not (sizes := op.attention) or len(row["windows"]) < 2:
+        return []
+    queries, keys = (math.prod(window["block"]) / sizes.head_dim for window in row["windows"][:2])
+    share = min(blocks * queries * keys / (sizes.queries * sizes.keys), 1)
+    if share == 1:  # a mask that is made at run time has room for every block
+        return check_declared_flops(op, declared) if declared else []
+    is_unmasked = abs((declared or 0) * op.runs / (op.mxu_flops or 1) - 1) < _SAME_WITHIN
+    if not is_unmasked or share < _CAUSAL_SHARE:
+        _scale_arithmetic(op, share)
+        return []
+    op.least_share = 1
+    _narrow_mask(op, share)
+    return [text("costs.declared-dense", op=stem_of(op.name), share=f"{100 * share:.3g} %")]
+
+
 def _scale_arithmetic(op: Op, factor: float) -> None:
     for dot in op.dots:
         dot.flops *= factor

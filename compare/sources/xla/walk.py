@@ -16,6 +16,7 @@ from .kernels import (
     add_kernel_work,
     add_schedule,
     add_stated_work,
+    apply_block_list,
     apply_block_mask,
     check_declared_flops,
 )
@@ -57,6 +58,10 @@ class _InFlight:
 
 def _leaves(tree: _Tree) -> list[_Place]:
     return [tree] if isinstance(tree, _Place) else [leaf for part in tree for leaf in _leaves(part)]
+
+
+def _listed_blocks(contents: Contents) -> int | None:
+    return next((work.listed_blocks for work in contents.works), None)
 
 
 def load_program(
@@ -118,6 +123,8 @@ class _Walker:
         self._program, self._computations = program, computations
         self._kernels, self._measured = kernels, measured_ops
         self._inspector = Inspector(computations)
+        self._open_ended = 0
+        """How many of the loops and branches around the current op depend on data."""
         self._in_flight: dict[str, _InFlight] = {}
         self._nonzero_shares: dict[Buffer, float] = {}
         self._classifier = Classifier(program.devices)
@@ -198,7 +205,9 @@ class _Walker:
         if runs > _MAX_RUNS:
             raise LimitError(f"runs {node.name} more often than the limit of {_MAX_RUNS:.0e} times")
         measured = self._measured.get(node.name, {})
-        runs = measured.get("runs", runs)
+        # Which run of an op a library's kernel belongs to is inferred, so the HLO is surer.
+        if self._open_ended or not measured.get("launches_are_known"):
+            runs = measured.get("runs", runs)
         op = Op(node.name, node.opcode, runs=runs)
         op.source_line = node.source_line or measured.get("source_line")
         op.scopes = {scope for scope in (node.scope, measured.get("scope")) if scope}
@@ -216,11 +225,17 @@ class _Walker:
         trips = trip_count(node, nodes, self._computations) if node.opcode == "while" else None
         if trips is None and not self._measured:
             self._program.unknown_trips.append(node.name)
+        self._open_ended += trips is None
         if node.opcode == "while":
-            return self._loop(node, bodies[0], operands[0], runs * (1 if trips is None else trips))
-        share = 0 if self._measured else runs / len(bodies)
-        branches = zip(bodies, operands[1:], strict=True)
-        return [self._walk(body, [argument], share) for body, argument in branches][-1]
+            result = self._loop(
+                node, bodies[0], operands[0], runs * (1 if trips is None else trips)
+            )
+        else:
+            share = 0 if self._measured else runs / len(bodies)
+            branches = zip(bodies, operands[1:], strict=True)
+            result = [self._walk(body, [argument], share) for body, argument in branches][-1]
+        self._open_ended -= trips is None
+        return result
 
     def _loop(self, node: Node, body: Computation, initial: _Tree, runs: float) -> _Tree:
         """What the body passes on unchanged stays the same buffer. The rest is the loop's state."""
@@ -280,6 +295,8 @@ class _Walker:
         if is_unseen or op.is_opaque:
             accessed_bytes = kernel.get("declared_bytes") or stated.get("bytes_accessed")
             add_stated_work(op, declared, accessed_bytes)
+        elif not op.kernel and kernel.get("windows") and (blocks := _listed_blocks(contents)):
+            self._program.warnings += apply_block_list(op, kernel, blocks, declared)
         elif declared and op.operator == "tpu_custom_call":
             self._program.warnings += check_declared_flops(op, declared)
         return result

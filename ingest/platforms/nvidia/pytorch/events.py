@@ -16,6 +16,7 @@ from msgspec import UNSET, Raw, Struct
 
 from .....basics.files import decode_text
 from ....timeline.json_stream import TraceStream
+from ....user_code import is_library_frame
 from .stacks import Site, Span, SpanKind, Stack
 
 Json = dict[str, Any]
@@ -35,7 +36,6 @@ _VIEWS = "as_strided empty empty_like empty_strided view _unsafe_view t transpos
 _LAUNCH_NOTHING = {f"aten::{name}" for name in f"{_VIEWS} slice select narrow detach".split()}
 """They are most of a trace's operators, and matter only where autograd numbers them."""
 _FRAME = re.compile(r"([^<].*\.py)\((\d+)\): ")
-_LIBRARY = re.compile(r"(^|-packages/)(torch|triton)/|torchinductor|/lib/python[\d.]+/(?!\w+-pack)")
 _MODULE = "nn.Module: "
 _Id = int | float | str | None
 _OWN = {
@@ -247,6 +247,6 @@ def _users_line(stack: str) -> str | None:
     """The innermost frame that is neither PyTorch's nor Python's own."""
     for frame in filter(None, map(_FRAME.match, stack.split(";"))):
         package = frame[1].partition("/")[0].removesuffix(".py")
-        if not _LIBRARY.search(frame[1]) and package not in sys.stdlib_module_names:
+        if not is_library_frame(frame[1]) and package not in sys.stdlib_module_names:
             return f"{frame[1]}:{frame[2]}"
     return None

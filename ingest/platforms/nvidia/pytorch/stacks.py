@@ -14,8 +14,8 @@ from ....exports.ranges import marks_a_step
 SpanKind = Literal["operator", "annotation", "module", "frame"]
 _WHOLE = re.compile(
     r"aten::(_scaled_dot_product_(?!attention_math)\w+|_(flash|efficient|cudnn)_attention_\w+"
-    r"|embedding(_dense_backward)?|index_select|_index_put_impl_"
-    r"|nll_loss\w*_backward|sort|topk|_fft_\w+|_cudnn_rnn\w*"
+    r"|embedding(_dense_backward)?|_embedding_bag(_backward)?|index_select|_index_put_impl_"
+    r"|nll_loss\w*_backward|sort|topk|_fft_\w+|(_cudnn|miopen)_rnn\w*"
     r"|_?linalg_(\w+_ex|svd|eigh|qr|solve_triangular))$"
     r"|_?flash_attn\w*::"
 )
