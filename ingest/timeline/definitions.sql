@@ -24,7 +24,7 @@ CREATE MACRO platform_of(plane_name) AS CASE
     WHEN plane_name LIKE '/host:CPU%' THEN 'cpu'
 END;
 
-CREATE MACRO is_op_text(name) AS name IN ('hlo_category', 'tf_op', 'source');
+CREATE MACRO is_op_text(name) AS name IN ('hlo_category', 'tf_op', 'source', 'source_stack');
 CREATE MACRO is_op_cost(name) AS name IN ('flops', 'model_flops', 'bytes_accessed');
 CREATE MACRO is_counter_unit(name) AS name IN ('% util', 'spills', 'fills');
 

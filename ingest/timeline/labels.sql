@@ -7,7 +7,7 @@ CREATE MACRO users_line(stack) AS [line FOR line IN frames_of(stack) IF NOT rege
 CREATE TABLE labels AS
 WITH stats AS (
     SELECT owner AS event_type, name, number, text, bytes_value FROM named('type_stats')
-    WHERE is_op_text(name) OR is_op_cost(name) OR name IN ('source_stack', 'memory_access_breakdown')
+    WHERE is_op_text(name) OR is_op_cost(name) OR name = 'memory_access_breakdown'
     UNION ALL
     SELECT event_type, name, sum(total) / sum(events), min(text), NULL FROM event_facts GROUP BY ALL
 ), facts AS (

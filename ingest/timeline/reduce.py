@@ -10,7 +10,7 @@ from .scratch import Scratch, script
 from .tables import Timeline
 
 STATS_USED = (
-    *("hlo_op", "hlo_module", "program_id", "hlo_category", "tf_op", "source"),
+    *("hlo_op", "hlo_module", "program_id", "hlo_category", "tf_op", "source", "source_stack"),
     *("flops", "model_flops", "bytes_accessed", "% util", "spills", "fills", "kernel_details"),
     *("memcpy_details", "correlation_id", "step_num", "level 0"),
 )

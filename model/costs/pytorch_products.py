@@ -30,7 +30,7 @@ def matmul(call: Call) -> Work | None:
     if k != inner:
         return None
     work = Work(Family.MATMUL, [_dot(call, left, right, math.prod(batch), m, n, k)])
-    kept = () if "addbmm" in call.name else batch
+    kept = () if "::addbmm" in call.name else batch
     result = tensor(call.attributes.get("dtype", left.dtype), (*kept, m, n))
     if "out" in call.attributes:
         return moving(work, call, [at(call, call.attributes["out"])], {call.attributes["out"]: 0})

@@ -279,3 +279,19 @@ def test_a_trace_that_is_too_long_to_hold_is_read_up_to_a_time(tmp_path, monkeyp
     assert 300 / 7 * 3 / 4 - 1 <= len(steps) <= 300 / 7 + 1
     assert steps == [(step,) for step in range(len(steps))]
     assert "too long to hold in memory" in warnings[0]
+
+
+@pytest.mark.parametrize("ending", ["Optimizer.step#SGD.step", "cudaDeviceSynchronize"])
+def test_unmarked_steps_after_set_up_and_before_a_cut(tmp_path, ending):
+    trace = Trace()
+    trace.operator("aten::normal_", 0, tensor(8, 8), kernel="random")
+    for step, layers in enumerate([4, 4, 4, 2], start=1):
+        for layer in range(layers):
+            trace.operator("aten::mm", 100 * step + 10 * layer, tensor(8, 8), tensor(8, 8))
+        category = "cuda_runtime" if "cuda" in ending else "user_annotation"
+        if layers == 4:
+            trace.span(ending, 100 * step + 50, 5, category, correlation=1000 + step)
+    analysis = api.analyze(trace.save(tmp_path / "trace.json"))
+    assert (analysis.time_ns, analysis.measured.executions) == (4 * 5000, 2)
+    assert analysis.theory.mxu_flops == 4 * 2 * 8**3
+    assert any("marks no steps" in warning for warning in analysis.warnings)

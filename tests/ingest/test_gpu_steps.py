@@ -211,3 +211,14 @@ def test_tensorflow_without_xla():
     assert sum(launch.occurrences for op in kernels for launch in op.launches) == 665
     assert any(op.scope.endswith("word_embeddings/GatherV2/Cast") for op in kernels if op.scope)
     assert found.cost.time_ns == pytest.approx(sum(op.measured_ns for op in ops.values()))
+
+
+def test_a_function_that_is_compiled_for_every_step(tmp_path):
+    run = GpuRun()
+    for step, duration_us in enumerate([100, 103, 106, 109, 112]):
+        run.mark(step, 1000 * step, 1000 * step + 900)
+        run.launch("jit_f", 1000 * step + 700, [("fusion", "fusion", duration_us)], step + 1)
+    analysis = api.analyze(run.save(tmp_path))
+    assert (analysis.time_ns, analysis.measured.period_ns) == (106e3, 1000e3)
+    assert any("compiled for each" in warning for warning in analysis.warnings)
+    assert not any("ends inside" in warning for warning in analysis.warnings)

@@ -1,16 +1,17 @@
 """The work of PyTorch's operators, against arithmetic."""
 
-import marshal
-
 import pytest
 from torch_traces import F32, LONG, described, tensor, tensors
 from tpuperf_gap.ingest.platforms.nvidia.pytorch.arguments import inputs_of
+from tpuperf_gap.ingest.platforms.nvidia.pytorch.stacks import Site
 from tpuperf_gap.model.costs import work_of
 from tpuperf_gap.model.costs.pytorch_arguments import operator_call
 
 
 def work(name, *arguments, kernel="kernel"):
-    inputs = [each._asdict() for each in inputs_of(marshal.dumps(described(*arguments)))]
+    inputs = [
+        each._asdict() for each in inputs_of(Site(name, "operator", None, described(*arguments)))
+    ]
     name = name if "::" in name or name.startswith("triton") else f"aten::{name}"
     return work_of(operator_call(name, inputs, [kernel]))
 

@@ -114,5 +114,7 @@ def _ties(scratch: Scratch, schedules: dict[str | None, Schedule]) -> Iterator[R
 def _warnings(scratch: Scratch) -> Iterator[str]:
     if events := [f"{name} ({format_time(ns)})" for name, ns in scratch.rows(_IMPOSSIBLE)]:
         yield text("measuring.impossible-events", events=first_few(events, 3))
+    for module, steps in scratch.rows("SELECT module, max(steps) FROM recompiled GROUP BY ALL"):
+        yield text("measuring.recompiled", module=module, count=steps)
     if scratch.has(_COMPILES_FIRST):
         yield text("measuring.first-compiles")

@@ -82,8 +82,16 @@ WITH steps AS (
 )
 SELECT s.plane, s.step_id, s.name, s.start_ps, s.end_ps, s.end_ps - s.start_ps AS length_ps, s.program_id, w.module,
     s.marker IS NOT NULL AS marked, coalesce(s.step, c.number) AS step, c.counted, p.device, p.common_ns AS origin_ns,
-    lead(s.start_ps) OVER (PARTITION BY s.plane, s.program_id ORDER BY s.step_id) AS next_ps
+    lead(s.start_ps) OVER (PARTITION BY s.plane, w.module ORDER BY s.step_id) AS next_ps
 FROM steps s JOIN counted_of(step_turns) c ON c.id = s.step_id JOIN places p USING (plane) JOIN program_weights w USING (program_id);
+
+-- A function that is compiled anew for each step is another program in each. The middle one stands for all.
+CREATE TABLE recompiled AS
+SELECT plane, module, count(*) AS steps,
+    list(step_id ORDER BY length_ps) FILTER (counted AND next_ps IS NOT NULL) AS by_length, by_length[len(by_length) // 2 + 1] AS shown
+FROM step_marks WHERE marked GROUP BY plane, module HAVING count(DISTINCT program_id) = steps AND steps > 2 AND by_length IS NOT NULL;
+
+UPDATE step_marks s SET counted = s.step_id = r.shown FROM recompiled r WHERE r.plane = s.plane AND r.module = s.module;
 
 -- Markers may also hold an evaluation. The typical step is one of those that take the most time.
 CREATE TABLE typical_steps AS

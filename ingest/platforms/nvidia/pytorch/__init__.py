@@ -13,11 +13,12 @@ from .....store import Row
 from .....texts import text
 from ....exports.export import Export, Input, Launch, Metrics, OperatorCall, Task, known
 from ....exports.grouping import Files
-from ....exports.ranges import Place, Range, places_of
+from ....exports.ranges import Place, Range, marks_a_step, places_of
 from ....idle import HostSpan
 from .. import activity_of, kind_of_kernel, launch_shape
 from .arguments import count_of, describe_collective, inputs_of, size_optimizer_lists
 from .events import MALFORMED, DeviceEvent, Json, Kernel, RuntimeCall, Trace
+from .loops import inferred_steps
 from .stacks import GRADIENT, Context, Span, Threads
 
 _NOTABLE_SHARE = 0.02
@@ -49,7 +50,11 @@ class _Reader:
 
     def read(self) -> Export:
         trace, export = self._trace, self._export
-        self._add_launches(self._places(self._ranges()))
+        ranges = self._ranges()
+        is_marked = any(marks_a_step(each.name) for each in ranges)
+        if steps := [] if is_marked else inferred_steps(trace, ranges):
+            export.warnings.append(text("pytorch.steps-inferred"))
+        self._add_launches(self._places(ranges + steps))
         gradients = self._gradients() if self._optimizer_blocks else []
         for call, blocks in self._optimizer_blocks.items():
             size_optimizer_lists(call, blocks, gradients)
