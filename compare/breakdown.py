@@ -22,17 +22,21 @@ if TYPE_CHECKING:
 
 def compiled_cost(ops: Sequence[Op], *, has_estimates: bool) -> CompiledCost:
     known = [op for op in ops if op.cost_known and (op.accesses or op.kind is not OpKind.OTHER)]
-    mxu_flops = round(sum(op.least_share * op.mxu_flops for op in known))
+    mxu_flops = vpu_flops = hbm_bytes = 0.0
+    is_a_range = False
+    for op in known:
+        mxu_flops += op.least_share * op.mxu_flops
+        vpu_flops += op.least_share * op.vpu_flops
+        hbm_bytes += op.least_share * op.hbm_bytes
+        is_a_range |= op.least_share < 1
     cost = CompiledCost(
         partial=not all(op.is_fully_costed for op in ops),
-        mxu_flops=mxu_flops if known else None,
-        flops=mxu_flops + round(sum(op.least_share * op.vpu_flops for op in known))
-        if known
-        else None,
-        hbm_bytes=round(sum(op.least_share * op.hbm_bytes for op in known)) if known else None,
+        mxu_flops=round(mxu_flops) if known else None,
+        flops=round(mxu_flops) + round(vpu_flops) if known else None,
+        hbm_bytes=round(hbm_bytes) if known else None,
         time_ns=total(op.estimated_ns for op in ops) if has_estimates else None,
     )
-    if any(op.least_share < 1 for op in known):
+    if is_a_range:
         cost.max_flops = round(sum(op.mxu_flops + op.vpu_flops for op in known))
         cost.max_hbm_bytes = round(sum(op.hbm_bytes for op in known))
     if loops := [loop for op in ops for loop in op.schedule]:
@@ -50,7 +54,7 @@ def _op_results(case: Case, *, has_estimates: bool) -> list[OpResult]:
         OpResult(
             name=ops[0].name,
             kind=ops[0].kind if is_xla else ops[0].launches[0].kind,
-            steps=[case.step(step).name for step in case.steps_of(ops)],
+            steps=[case.step(step).name for step in case.steps_of(ops)] if case.steps else [],
             source_line=ops[0].source_line,
             occurrences=sum(op.runs for op in ops),
             compiled=compiled_cost(ops, has_estimates=has_estimates),

@@ -23,7 +23,7 @@ NO_CAUSE = "headroom"
 """It says that an op is slow, and not why. So its time counts as unexplained."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Charge:
     candidate: CandidateFinding
     op: Op | None
@@ -132,9 +132,9 @@ def _fit(case: Case, charges: list[Charge], budget: Budget) -> None:
             return 0
         return 3 if rule.cause == NO_CAUSE else 1 + rule.advisory
 
-    limit_ns = budget.limit_ns
+    limit_ns, ranks = budget.limit_ns, list(map(rank, charges))
     for at in range(4):
-        claims = [charge for charge in charges if rank(charge) == at]
+        claims = [charge for charge, own in zip(charges, ranks, strict=True) if own == at]
         claimed_ns = sum(charge.time_ns for charge in claims)
         for charge in claims if claimed_ns > limit_ns else ():
             charge.time_ns *= max(limit_ns, 0) / claimed_ns if claimed_ns else 0

@@ -1,7 +1,7 @@
 """A platform's diagnosis table: compare/tables/platforms/NAME.toml, with the parts it includes."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,12 @@ class PlatformTable(BaseModel):
 
     def from_name(self, launch: Launch) -> dict[str, float | None]:
         label = f"{launch.name} {launch.family}"
-        return {name: bool(re.search(words, label, re.I)) for name, words in self.names.items()}
+        return {name: _has_words(label, words) for name, words in self.names.items()}
+
+
+@lru_cache(maxsize=1 << 14)
+def _has_words(label: str, words: str) -> bool:
+    return bool(re.search(words, label, re.I))
 
 
 def _content(name: str) -> dict[str, Any]:

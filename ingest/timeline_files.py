@@ -118,14 +118,15 @@ def _add_timeline(reading: Reading, path: Path, timeline: Timeline, reduced: Red
     elif reduced.intervals:
         reading.intervals[host] = reduced.intervals
     wanted = ["program_id", "module", "name", "category", "expression"]
-    for op in (
-        op for ops in pieces(reduced.tables["ops"]) for op in ops.select(wanted).to_pylist()
-    ):
-        program = reading.programs.setdefault(op["program_id"], Program(op["module"] or "", set()))
-        program.op_names.add(op["name"])
-        program.categories.setdefault(op["name"], op["category"])
-        if op["expression"]:
-            reading.expressions[op["program_id"]][op["name"]] = op["expression"]
+    for ops in pieces(reduced.tables["ops"]):
+        columns = ops.select(wanted).to_pydict().values()
+        for program_id, module, name, category, expression in zip(*columns, strict=True):
+            if (program := reading.programs.get(program_id)) is None:
+                program = reading.programs[program_id] = Program(module or "", set())
+            program.op_names.add(name)
+            program.categories.setdefault(name, category)
+            if expression:
+                reading.expressions[program_id][name] = expression
     known = {label for label, _ in reading.modules}
     for label, content in reduced.embedded_hlo:
         try:

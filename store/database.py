@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -200,7 +201,7 @@ class Store:
         def fetched() -> list[Row]:
             cursor = self._connection.execute(sql, parameters)
             names = [column[0] for column in cursor.description]
-            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+            return list(map(dict, map(zip, repeat(names), cursor.fetchall())))
 
         with self._explained():
             return with_room(self._connection, fetched)

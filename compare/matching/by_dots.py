@@ -18,7 +18,8 @@ def duplicates(program: Program) -> dict[Dot, Op]:
     first: dict[tuple[int | None, int], Op] = {}
     repeats: dict[Dot, Op] = {}
     # The schedule may put a rematerialised op before its original.
-    for op in sorted(program.ops, key=lambda op: "remat" in " ".join([op.name, *op.scopes])):
+    multiplying = (op for op in program.ops if op.dots)
+    for op in sorted(multiplying, key=lambda op: "remat" in " ".join([op.name, *op.scopes])):
         for dot in (dot for dot in op.dots if dot.value_number is not None and dot.flops):
             key = dot.value_number, round(dot.flops)
             if key in first:

@@ -25,9 +25,10 @@ class OpKind(StrEnum):
 
     @property
     def computes(self) -> bool:
-        return self in (OpKind.MATMUL, OpKind.VECTOR, OpKind.KERNEL)
+        return self in _COMPUTING
 
 
+_COMPUTING = OpKind.MATMUL, OpKind.VECTOR, OpKind.KERNEL
 _KINDS = {
     Family.ATTENTION: OpKind.KERNEL,
     Family.COPY: OpKind.MOVEMENT,
@@ -35,7 +36,7 @@ _KINDS = {
 }
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Buffer:
     """One array value, followed through tuples, bitcasts and moves between memories."""
 
@@ -46,8 +47,8 @@ class Buffer:
     is_input: bool = False
     is_output: bool = False
     is_loop_state: bool = False
-    reads: list["Access"] = field(default_factory=list["Access"])
-    writes: list["Access"] = field(default_factory=list["Access"])
+    reads: list["Access"] = field(default_factory=list)
+    writes: list["Access"] = field(default_factory=list)
 
     @property
     def label(self) -> str:
@@ -63,7 +64,7 @@ Operand = tuple[Buffer, Array]
 """A buffer, and how it lies where an op finds it."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Access:
     """HBM traffic of one op on one buffer."""
 
@@ -109,7 +110,7 @@ class Loop:
     capacity: dict[str, int]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Launch:
     """A kernel with one shape of launch, as another vendor's profiler or a GPU plane gives it."""
 
@@ -125,29 +126,29 @@ class Launch:
     time_ns: float | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Op:
     name: str
     opcode: str = ""
     kind: OpKind = OpKind.OTHER
     runs: float = 1
     source_line: str | None = None
-    scopes: set[str] = field(default_factory=set[str])
-    opcodes: set[str] = field(default_factory=set[str])
+    scopes: set[str] = field(default_factory=set)
+    opcodes: set[str] = field(default_factory=set)
     """Its own, or those fused into it."""
-    sizes: set[int] = field(default_factory=set[int])
+    sizes: set[int] = field(default_factory=set)
     """The element counts that its vector arithmetic works on."""
-    inputs: list[Buffer] = field(default_factory=list[Buffer])
-    outputs: list[Buffer] = field(default_factory=list[Buffer])
-    accesses: list[Access] = field(default_factory=list[Access])
-    dots: list[Dot] = field(default_factory=list[Dot])
+    inputs: list[Buffer] = field(default_factory=list)
+    outputs: list[Buffer] = field(default_factory=list)
+    accesses: list[Access] = field(default_factory=list)
+    dots: list[Dot] = field(default_factory=list)
     vpu_flops: float = 0
     extra_vpu_slots: float = 0
     """A sine counts as one FLOP, but takes a hundred slots."""
     cost_known: bool = True
     exact: bool = True
     kernel: Kernel | None = None
-    schedule: list[Loop] = field(default_factory=list[Loop])
+    schedule: list[Loop] = field(default_factory=list)
     link_bytes: float = 0
     """What one device sends, for a collective; what moves, for a host transfer."""
     group_size: int | None = None
@@ -158,7 +159,7 @@ class Op:
     estimated_ns: float | None = None
     """The compiler's figure where it gives one, else the op's roofline."""
     measured_ns: float | None = None
-    counters: dict[str, float] = field(default_factory=dict[str, float])
+    counters: dict[str, float] = field(default_factory=dict)
     """Measured, per execution."""
     scope: str | None = None
     """Its own. `scopes` also has those of what is fused into it."""
@@ -175,7 +176,7 @@ class Op:
     """What was called, where that is not its name: `aten::mm`, or `__cublas$gemm`."""
     phase: str | None = None
     """forward, backward, recompute or other."""
-    launches: list[Launch] = field(default_factory=list[Launch])
+    launches: list[Launch] = field(default_factory=list)
     """The kernels that it runs on a GPU or another vendor's chip, the costliest first."""
     operand_arrays: Sequence[Array] = ()
     """As an HLO instruction states them, which may be other views of its buffers."""
@@ -209,7 +210,7 @@ class Op:
 
     @property
     def mxu_flops(self) -> float:
-        return sum(dot.flops for dot in self.dots)
+        return sum(dot.flops for dot in self.dots) if self.dots else 0
 
     @property
     def hbm_bytes(self) -> float:
@@ -284,7 +285,7 @@ class Op:
 class Program:
     name: str
     ops: list[Op]
-    buffers: list[Buffer] = field(default_factory=list[Buffer])
+    buffers: list[Buffer] = field(default_factory=list)
     devices: int | None = 1
     is_whole: bool = False
     """False where a timeline's quotations are all the HLO that there is."""
@@ -293,9 +294,9 @@ class Program:
     """tpu, gpu, npu or cpu."""
     framework: str | None = "jax"
     """jax or pytorch; None where a vendor's profiler saw only kernels."""
-    unknown_trips: list[str] = field(default_factory=list[str])
+    unknown_trips: list[str] = field(default_factory=list)
     """Loops and conditionals whose bodies had to be counted once."""
-    warnings: list[str] = field(default_factory=list[str])
+    warnings: list[str] = field(default_factory=list)
     """Doubts about its ops' costs, in the user's language."""
 
     @property

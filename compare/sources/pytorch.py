@@ -1,6 +1,7 @@
 """A PyTorch trace's step as a program: one op for each call of an operator."""
 
-from ...basics.shapes import Array
+from copy import copy
+
 from ...model.costs import Call, Family, Traffic, Work, ring_factor, work_of
 from ...model.costs.pytorch_arguments import operator_call, tensor
 from ...store import Row, Store
@@ -8,6 +9,10 @@ from .program import Buffer, Launch, Op, OpKind, Program
 from .pytorch_dataflow import Dataflow
 
 _PLACE = "WHERE run_id = ? AND host = ? AND device = ?"
+_CALLS = f"""
+    SELECT *, (operator, inputs)::VARCHAR AS signature FROM _stored.operator_calls {_PLACE}
+    ORDER BY position
+"""
 _LOOKED_AHEAD = 4
 _GROUP_SIZES = 2, 1 << 20
 
@@ -15,22 +20,22 @@ _GROUP_SIZES = 2, 1 << 20
 def operator_ops(store: Store, run_id: str, host: str, device: str) -> Program | None:
     """None where no operators are stored. The ops' measured times add up to the step's."""
     place = run_id, host or "", device
-    rows = store.rows(f"FROM _stored.operator_calls {_PLACE} ORDER BY position", *place)
+    rows = store.rows(_CALLS, *place)
     if not rows:
         return None
     tasks = {task["task_id"]: task for task in store.rows(f"FROM _stored.tasks {_PLACE}", *place)}
     ops = [_op(row, tasks) for row in rows]
-    calls = [_call(row, op) for row, op in zip(rows, ops, strict=True)]
+    library = _Library()
+    calls = [library.call(row, op) for row, op in zip(rows, ops, strict=True)]
     dataflow = Dataflow()
     for at, (row, op, call) in enumerate(zip(rows, ops, calls, strict=True)):
-        ahead = filter(None, calls[at + 1 : at + 1 + _LOOKED_AHEAD])
-        following = [array for later in ahead for array in later.inputs]
         if row["collective"]:
             _cost_collective(op, row, call)
         elif op.launches[0].metrics.get("crosses_host"):
             _cost_host_copy(op, row, call, dataflow)
         else:
-            _cost_operator(op, row, call, following, dataflow)
+            work = call and library.work(call, calls[at + 1 : at + 1 + _LOOKED_AHEAD])
+            _cost_operator(op, row, call, work, dataflow)
     hosts = store.rows("SELECT DISTINCT host, device FROM _stored.tasks WHERE run_id = ?", run_id)
     devices = max(len(hosts), *(op.group_size or 1 for op in ops))
     return Program("", ops, dataflow.buffers, devices, is_whole=True, framework="pytorch")
@@ -68,10 +73,27 @@ def _launch(task: Row, part: Row) -> Launch:
     )
 
 
-def _call(row: Row, op: Op) -> Call | None:
-    if not row["operator"] or row["inputs"] is None:
-        return None
-    return operator_call(row["operator"], row["inputs"], [launch.name for launch in op.launches])
+class _Library:
+    """Layers repeat, so each distinct call is read and costed once."""
+
+    def __init__(self) -> None:
+        self._calls: dict[tuple[str, ...], Call | None] = {}
+        self._works: dict[tuple[int, ...], Work | None] = {}
+
+    def call(self, row: Row, op: Op) -> Call | None:
+        if not row["operator"] or row["inputs"] is None:
+            return None
+        kernels = [launch.name for launch in op.launches]
+        if (key := (row["signature"], *kernels)) not in self._calls:
+            self._calls[key] = operator_call(row["operator"], row["inputs"], kernels)
+        return self._calls[key]
+
+    def work(self, call: Call, ahead: list[Call | None]) -> Work | None:
+        if (key := (id(call), *map(id, ahead))) not in self._works:
+            following = [array for later in ahead if later for array in later.inputs]
+            attributes = {**call.attributes, "following": following}
+            self._works[key] = work_of(Call(call.name, call.inputs, (), attributes))
+        return copy(self._works[key])
 
 
 def _cost_collective(op: Op, row: Row, call: Call | None) -> None:
@@ -104,13 +126,9 @@ def _cost_host_copy(op: Op, row: Row, call: Call | None, dataflow: Dataflow) -> 
 
 
 def _cost_operator(
-    op: Op, row: Row, call: Call | None, following: list[Array], dataflow: Dataflow
+    op: Op, row: Row, call: Call | None, work: Work | None, dataflow: Dataflow
 ) -> None:
     has_kernels = any(launch.kind == "kernel" for launch in op.launches)
-    work = None
-    if call:
-        call = Call(call.name, call.inputs, (), {**call.attributes, "following": following})
-        work = work_of(call)
     # An operator that only copies or clears leaves its arithmetic to those that it calls.
     if not has_kernels and not (work and work.family in (Family.COPY, Family.FILL)):
         call, work = _plain_copy(op, row["size_bytes"])

@@ -50,6 +50,7 @@ def stem_of(op_name: str) -> str:
     return re.sub(r"[.\d]+$", "", op_name)
 
 
+@lru_cache(maxsize=1 << 14)
 def phase_of(scope: str | None) -> str | None:
     """`other` is outside autodiff: the optimizer, or all of a program that has no gradient."""
     if not scope:

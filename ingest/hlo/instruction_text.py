@@ -23,6 +23,8 @@ _DELIMITER = re.compile(rf'{_STRING}|\\"|{_DIMS_OR_LAYOUT}|[(){{}}\[\],]')
 _COMMENT = re.compile(r"/\*[^*]*\*/")
 _HEAD = re.compile(r"\s*(ROOT\s+)?%?([^\s=]+) = ")
 _OPCODE = re.compile(r"(?<=[\]})])\s+([a-z][a-z0-9-]*)\(")
+_PASSES = re.compile(r"bf16_f32_x(\d)$|f32_f32_f32$")
+_NAME = re.compile(r"[^\s%{},]+")
 _CALLS = (
     *("calls", "to_apply", "body", "condition", "true_computation", "false_computation"),
     *("branch_computations", "called_computations", "select", "scatter"),
@@ -102,7 +104,7 @@ def parse_instruction(
             instruction.operand_shapes = [_canonical_shape(shape) for shape, _, _ in operands]
     instruction.attributes = without_defaults(attributes)
     instruction.called_computations = [
-        name for key in _CALLS if key in given for name in re.findall(r"[^\s%{},]+", given[key])
+        name for key in _CALLS if key in given for name in _NAME.findall(given[key])
     ]
     if config := given.get("backend_config"):
         instruction.backend_config = _unquote(config)
@@ -134,7 +136,7 @@ def _attributes(given: dict[str, str]) -> dict[str, Any]:
             attributes["precision"] = next((p for p in ("highest", "high") if p in value), None)
         elif key == "window":
             attributes[key] = _window(value)
-    if passes := re.search(r"bf16_f32_x(\d)$|f32_f32_f32$", given.get("algorithm", "")):
+    if passes := _PASSES.search(given.get("algorithm", "")):
         attributes["precision"] = "high" if passes[1] == "3" else "highest"
     return attributes
 

@@ -18,8 +18,8 @@ class Instruction:
     shape: str
     operands: list[str]
     is_root: bool = False
-    called_computations: list[str] = field(default_factory=list[str])
-    attributes: dict[str, Any] = field(default_factory=dict[str, Any])
+    called_computations: list[str] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
     """Under the text form's names. Values that are empty or the default are left out."""
     backend_config: str | None = None
     scope: str | None = None
@@ -45,10 +45,10 @@ class Module:
     is_scheduled: bool
     devices: int | None = 1
     program_id: str | None = None
-    buffers: list[dict[str, Any]] = field(default_factory=list[dict[str, Any]])
-    memory: dict[str, list[dict[str, Any]]] = field(default_factory=dict[str, list[dict[str, Any]]])
+    buffers: list[dict[str, Any]] = field(default_factory=list)
+    memory: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """What follows from `buffers`, by table."""
-    mesh: dict[str, int] = field(default_factory=dict[str, int])
+    mesh: dict[str, int] = field(default_factory=dict)
     """Axis sizes in order, where the module's shardings have the user's names for them."""
 
 

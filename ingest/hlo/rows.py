@@ -88,13 +88,13 @@ def _instruction(position: int, instruction: Instruction) -> Row:
         "operands": instruction.operands,
         "operand_shapes": instruction.operand_shapes,
         "called_computations": instruction.called_computations,
-        "attributes": _as_json(instruction.attributes),
-        "backend_config": _BLOBS.sub(r'"\1":null', config) or None,
+        "attributes": _as_json(instruction.attributes) if instruction.attributes else "{}",
+        "backend_config": _BLOBS.sub(r'"\1":null', config) if config else None,
         "estimated_cycles": _figure("estimated_cycles", config) or None,
         "trip_count": _figure(r'known_trip_count": ?\{"n', config),
         "scope": instruction.scope,
         "source_line": instruction.source_line,
-        "scoped_vmem_bytes": _scoped_vmem_bytes(config),
+        "scoped_vmem_bytes": _scoped_vmem_bytes(config) if config else None,
     }
 
 

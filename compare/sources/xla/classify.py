@@ -1,5 +1,6 @@
 """What kind of op an instruction is, and what a collective sends."""
 
+from functools import lru_cache
 from typing import Any
 
 from ....model.costs import Family
@@ -13,6 +14,7 @@ _ASYNC_START, _ASYNC_DONE = "AsyncCollectiveStart", "AsyncCollectiveDone"
 _REDUCTIONS = {"reduce", "reduce-window", "select-and-scatter"}
 
 
+@lru_cache(maxsize=1 << 10)
 def collective_of(name: str) -> str | None:
     """The kind that an opcode or a timeline's category begins with."""
     return next((kind for kind in COLLECTIVES if name.startswith(kind)), None)

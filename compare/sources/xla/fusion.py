@@ -31,22 +31,20 @@ def _vector_costs() -> dict[str, int]:
     return read_settings(Path(__file__).parents[2] / "tables" / "vector_costs.toml")
 
 
-@dataclass
+@dataclass(slots=True)
 class Contents:
-    dots: list[Dot] = field(default_factory=list[Dot])
-    works: list[Work] = field(default_factory=list[Work])
+    dots: list[Dot] = field(default_factory=list)
+    works: list[Work] = field(default_factory=list)
     """Of the instructions that the cost library knows."""
     library_call: str | None = None
     """The target of a custom call among those."""
     vpu_flops: float = 0
     extra_vpu_slots: int = 0
-    opcodes: set[str] = field(default_factory=set[str])
-    scopes: set[str] = field(default_factory=set[str])
-    sizes: set[int] = field(default_factory=set[int])
+    opcodes: set[str] = field(default_factory=set)
+    scopes: set[str] = field(default_factory=set)
+    sizes: set[int] = field(default_factory=set)
     source_line: str | None = None
-    collectives: list[tuple[Node, list[Array]]] = field(
-        default_factory=list[tuple[Node, list[Array]]]
-    )
+    collectives: list[tuple[Node, list[Array]]] = field(default_factory=list)
     """Each with its operands."""
 
 

@@ -1,18 +1,23 @@
 """A module's instructions, out of the store and by computation."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from operator import itemgetter
 from typing import Any
+
+import msgspec
 
 from ....basics.shapes import Array, Shape, arrays_in, parse_shape
 from ....store import Store
 
 _ASYNC_SLICE = re.compile(r"(dynamic-(update-)?)?slice-(start|done)")
 _SAME_VALUES = ("copy", "bitcast", "convert")
+_as_stored = itemgetter(
+    "is_root", "estimated_cycles", "trip_count", "scope", "source_line", "backend_config"
+)
 
 
 @dataclass(slots=True)
@@ -76,9 +81,8 @@ def load_computations(store: Store, run_id: str, module_id: int) -> dict[str, Co
             parse_shape(row["shape"]),
             row["operands"],
             row["called_computations"],
-            json.loads(row["attributes"]),
-            *(row[key] for key in ("is_root", "estimated_cycles", "trip_count")),
-            *(row[key] for key in ("scope", "source_line", "backend_config")),
+            msgspec.json.decode(row["attributes"]),
+            *_as_stored(row),
         )
     for name in (name for r in rows if r["is_cudnn_fusion"] for name in r["called_computations"]):
         for node in computations.get(name, {}).values():
@@ -89,8 +93,8 @@ def load_computations(store: Store, run_id: str, module_id: int) -> dict[str, Co
         if row["opcode"].startswith("async-") and (named := _ASYNC_SLICE.match(row["name"])):
             computations[row["computation"]][row["name"]].opcode = named[0]
         for name, shape in zip(row["operands"], row["operand_shapes"], strict=True):
-            stand_in = Node(name, "unquoted", parse_shape(shape), [], [], {})
-            computations[row["computation"]].setdefault(name, stand_in)
+            if name not in (nodes := computations[row["computation"]]):
+                nodes[name] = Node(name, "unquoted", parse_shape(shape), [], [], {})
     return {name: _sorted(nodes) if quoted else nodes for name, nodes in computations.items()}
 
 

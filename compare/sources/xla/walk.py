@@ -34,13 +34,13 @@ _HLO_SOURCES = """
 """
 
 
-@dataclass
+@dataclass(slots=True)
 class _Place:
     """A buffer where it is now, and the prefetches that brought it here, until an op uses it."""
 
     buffer: Buffer
     array: Array
-    prefetches: list[tuple[Array, float]] = field(default_factory=list[tuple[Array, float]])
+    prefetches: list[tuple[Array, float]] = field(default_factory=list)
 
 
 _Tree = _Place | tuple["_Tree", ...]
@@ -53,7 +53,7 @@ class _InFlight:
     start: Op
     operands: list[_Place]
     contents: Contents
-    read_shares: list[float] = field(default_factory=list[float])
+    read_shares: list[float] = field(default_factory=list)
 
 
 def _leaves(tree: _Tree) -> list[_Place]:
@@ -105,7 +105,8 @@ def load_program(
         for source, result in zip(op.inputs, op.outputs, strict=False):
             if op.kind is OpKind.MOVEMENT and source.array.elements == result.array.elements:
                 result.name = source.name
-        add_schedule(op, schedules.get(op.name, []))
+        if op.name in schedules:
+            add_schedule(op, schedules[op.name])
         op.phase = phase_of(op.scope)
     program.warnings = list(dict.fromkeys(program.warnings))
     return program
