@@ -36,12 +36,12 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
     if talking and talking[0] is not run.programs[0] and not exposed_communication(step.case):
         step = PricedStep(run, talking[0].label)
         notes.append(text("comm.other-program", module=talking[0].label))
-    steps = Steps(run, step.stored if run.is_timed else None)
+    steps = step.steps
     report = CommReport(
         device=run.device.hardware and run.device.hardware.name,
         filters=run.filters.given,
         time_source="measured" if run.is_timed else "model",
-        step=steps.narrow(step.figures()),
+        step=step.figures(),
         straggler=step.case.found.straggler,
         sparsecore=sparsecore_ops(run),
     )
@@ -97,7 +97,7 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
     report.collectives.sort(key=lambda c: (-(c.total_exposed_ns or 0), -(c.size_bytes or 0)))
     report.by_axis = _by_axis(report.collectives)
     if steps.are_stored and report.collectives:
-        add_overlap(report, run, step, steps)
+        add_overlap(report, run, step)
     report.warnings = list(
         dict.fromkeys([*run.warnings(), *steps.warnings(), *notes, *_warnings(report)])
     )
@@ -243,7 +243,7 @@ def _missing(
     # Only XLA's profiles list the devices of each group.
     groups = ((item, item.group_size if run.export else item.axis) for item in collectives)
     if unknown := [item.op for item, group in groups if None in (group, item.size_bytes)]:
-        names = [short_kernel_name(name, 60) for name in unknown]
+        names = list(dict.fromkeys(short_kernel_name(op.partition("(")[0], 60) for op in unknown))
         yield run.advice("comm.missing-groups", names=first_few(names, 2))
     if run.export and len(run.all_places) == 1:
         yield text("comm.missing-ranks")

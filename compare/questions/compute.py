@@ -11,7 +11,6 @@ from .op_times import TimedOp, timed_ops
 from .priced_step import PricedStep
 from .rollups import audit, scope_tree, time_by, time_by_site
 from .run_selection import RunSelection
-from .steps import Steps
 
 _SPARSECORE = """
     SELECT name, category, started_by, count(DISTINCT (host, core)) AS cores,
@@ -31,8 +30,7 @@ def sparsecore_ops(run: RunSelection) -> list[SparseCoreOp]:
 
 def compute(run: RunSelection) -> ComputeReport:
     step, hardware = PricedStep(run, run.filters.module), run.comparable_hardware
-    steps = Steps(run, step.stored if run.is_timed else None)
-    timed, typical = timed_ops(run, step, steps), steps.narrow(step.figures())
+    steps, timed, typical = step.steps, timed_ops(run, step), step.figures()
     ops = [op.result for op in timed]
     busy_ns = sum(op.self_time_ns for op in ops)
     step_ns = total(op.step_time_ns for op in ops) if run.scope else typical and typical.time_ns

@@ -6,7 +6,7 @@ from ...results.whole_profile import TypicalStep
 from ..sources import Op
 from ..utilization import exposed_communication
 from .priced_step import OpKey, PricedStep
-from .run_selection import RunSelection, among, as_list
+from .run_selection import RunSelection, among
 from .steps import Steps
 
 _OVERLAP = ("duration_ns", "compute_ns", "in_flight_ns", "hidden_ns", "exposed_ns", "barrier_ns")
@@ -46,8 +46,8 @@ def share_out_steps(step: TypicalStep, collectives: list[Collective], steps: Ste
         )
 
 
-def add_overlap(report: CommReport, run: RunSelection, step: PricedStep, steps: Steps) -> None:
-    typical = "avg" if run.step_range else "median"
+def add_overlap(report: CommReport, run: RunSelection, step: PricedStep) -> None:
+    steps, typical = step.steps, "avg" if run.step_range else "median"
 
     def overlaps(keys: str, condition: str) -> list[Overlap]:
         times = ", ".join(f"{typical}({name}) AS {name}" for name in _OVERLAP)
@@ -60,15 +60,10 @@ def add_overlap(report: CommReport, run: RunSelection, step: PricedStep, steps: 
     report.step_summary = steps.summary
     report.devices = overlaps("host, device", "counted")
     report.steps = overlaps("step, host, device", "true") if run.list_steps else []
-    exposed_ns = {} if run.step_range else _exposed_on_each_device(run, step)
+    rows = step.asked_steps.values() or run.store.rows(_EXPOSED, run.run_id, step.collectives)
+    exposed_ns = {(row["host"], row["device"]): row["exposed_ns"] or 0 for row in rows}
     for row in report.devices:
         row.exposed_ns = exposed_ns.get((row.host, row.device), row.exposed_ns)
         if (row.host, row.device) == step.case.found.place and report.step:
             row.exposed_ns = report.step.exposed_communication_ns or 0
             report.overlap = row
-
-
-def _exposed_on_each_device(run: RunSelection, step: PricedStep) -> dict[object, float]:
-    keys = map(step.key_of, exposed_communication(step.case))
-    rows = run.store.rows(_EXPOSED, run.run_id, as_list(f"{id_} {name}" for id_, name in keys))
-    return {(row["host"], row["device"]): row["exposed_ns"] or 0 for row in rows}

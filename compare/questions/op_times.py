@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ...basics.errors import InputError
 from ...basics.metrics import short_kernel_name
-from ...basics.units import NS_PER_S, ratio
+from ...basics.units import NS_PER_S, ratio, total
 from ...model import Hardware
 from ...results.compute import OpTime
 from ...store import Row
@@ -54,15 +54,15 @@ class TimedOp:
         return is_work and not (self.op and self.op.is_fully_costed)
 
 
-def timed_ops(run: RunSelection, step: PricedStep, steps: Steps) -> list[TimedOp]:
+def timed_ops(run: RunSelection, step: PricedStep) -> list[TimedOp]:
     """The costliest first."""
     if not run.is_timed:
         ops = list(_estimated(run, step))
     else:
-        sums = _sums(run, steps)
+        sums = _sums(run, step.steps)
         ops = list(_launched(step, sums) if run.export else _measured(run, step, sums))
         if run.step_range:
-            _take_the_asked_steps(run, step, steps, ops)
+            _take_the_asked_steps(run, step, sums, ops)
     for op in ops:
         _price(op, step.case.hardware)
     if run.scope:
@@ -169,24 +169,26 @@ def _timed(step: PricedStep, op: Op | None, row: Row, module: str | None) -> Tim
 
 
 def _take_the_asked_steps(
-    run: RunSelection, step: PricedStep, steps: Steps, ops: list[TimedOp]
+    run: RunSelection, step: PricedStep, sums: dict[OpKey, Row], ops: list[TimedOp]
 ) -> None:
     """Their mean on the step's device stands for the typical step."""
-    place = step.case.found.place
-    mean, own = steps.mean_on(place), _sums(run, steps, place)
-    everywhere = _sums(run, steps)
-    # What runs side by side counts once in a step, so each op gives way by the same share.
-    scale = min(ratio(mean["time_ns"], mean["busy_ns"]) or 1, 1) / (mean["steps"] or 1)
+    place = step.case.found.place or ("", "")
+    mean, own = step.asked_steps.get(place, {}), _sums(run, step.steps, place)
     for timed in ops:
         result = timed.result
-        key = result.program_id, result.name
         result.step_occurrences = result.step_time_ns = timed.times_in_step = None
-        if key in own:
-            share = ratio(own[key]["self_time_ns"], everywhere[key]["self_time_ns"]) or 0
-            result.step_time_ns = result.self_time_ns * share * scale
-            share = ratio(own[key]["occurrences"], everywhere[key]["occurrences"]) or 0
-            result.step_occurrences = (result.occurrences or 0) * share / mean["steps"]
+        if (key := (result.program_id, result.name)) in own:
+            part = {n: ratio(own[key][n], sums[key][n] * mean["steps"]) or 0 for n in _AMOUNTS}
+            result.step_time_ns = result.self_time_ns * part["self_time_ns"]
+            result.step_occurrences = (result.occurrences or 0) * part["occurrences"]
             timed.times_in_step = ratio(result.step_occurrences, timed.events)
+    # A moment counts once in a step, so ops that run side by side give way by the same share.
+    exposed_ns = mean.get("exposed_ns") or 0
+    for talks, room_ns in ((True, exposed_ns), (False, (mean.get("time_ns") or 0) - exposed_ns)):
+        alike = [op.result for op in ops if (op.result.kind == "communication") == talks]
+        scale = ratio(room_ns, total(op.step_time_ns for op in alike))
+        for result in alike if scale is not None and scale < 1 else ():
+            result.step_time_ns = ratio(result.step_time_ns, 1, scale or 0)
 
 
 def _price(timed: TimedOp, hardware: Hardware | None) -> None:

@@ -1,13 +1,18 @@
 """The step that the main job diagnoses: the same ops, with the same work and the same times."""
 
+from functools import cached_property
+
+from ...basics.units import total
 from ...results.whole_profile import TypicalStep
+from ...store import Row
 from ..analysis import case_of, read_source
 from ..op_cost import estimate_times
 from ..sources import Op, Program
 from ..sources.selection import StoredProgram
 from ..timing import settle_times
-from ..utilization import exposed_communication_ns
-from .run_selection import RunSelection
+from ..utilization import exposed_communication, exposed_communication_ns
+from .run_selection import RunSelection, as_list
+from .steps import Steps
 
 OpKey = tuple[str | None, str]
 """A program's id and an op's name, as the `ops` table has them."""
@@ -20,7 +25,22 @@ class PricedStep:
         hardware = None if run.device.assumed else run.device.hardware
         self.case = case_of(run.store, analysis, chosen, None, hardware, run.rules)
         settle_times(self.case, analysis)
-        self.stored, self._analysis = chosen.candidate, analysis
+        self.stored, self._analysis, self._run = chosen.candidate, analysis, run
+
+    @cached_property
+    def steps(self) -> Steps:
+        return Steps(self._run, self.stored if self._run.is_timed else None)
+
+    @cached_property
+    def collectives(self) -> str:
+        """Its collective ops, as a parameter for SQL."""
+        keys = map(self.key_of, exposed_communication(self.case))
+        return as_list(f"{program_id} {name}" for program_id, name in keys)
+
+    @cached_property
+    def asked_steps(self) -> dict[tuple[str, str], Row]:
+        """With `--step`, the mean of those steps on each device."""
+        return self.steps.means(self.collectives) if self._run.step_range else {}
 
     def key_of(self, op: Op) -> OpKey:
         """In a step of several programs, an op's name may have its program's before it."""
@@ -37,11 +57,13 @@ class PricedStep:
         return stored.program
 
     def figures(self) -> TypicalStep | None:
+        """With `--step`, the mean of those steps stands for the typical one."""
         analysis, found = self._analysis, self.case.found
         if not (self.stored or analysis.time_ns):
             return None
         host, device = found.place or (None, None)
-        return TypicalStep(
+        spans = (span for span in found.idle_spans if span["activity"] == "input")
+        step = TypicalStep(
             module=analysis.module,
             host=host,
             device=device,
@@ -54,4 +76,11 @@ class PricedStep:
             mxu_flops=analysis.compiled.mxu_flops,
             hbm_bytes=analysis.compiled.hbm_bytes,
             exposed_communication_ns=exposed_communication_ns(self.case),
+            input_wait_ns=total(span["idle_ns"] for span in spans),
         )
+        if not self._run.step_range:
+            return step
+        mean = self.asked_steps.get(found.place or ("", ""), {})
+        times = {key: mean.get(key) for key in ("time_ns", "period_ns", "idle_ns", "input_wait_ns")}
+        times["exposed_communication_ns"] = mean.get("exposed_ns") if self.collectives else None
+        return step.model_copy(update=times | {"executions": mean.get("steps")})

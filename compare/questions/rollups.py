@@ -71,6 +71,7 @@ def time_by_site(ops: Sequence[OpTime]) -> list[TimeGroup]:
             op.module,
             op.category,
             op.family,
+            _site_name(op) if op.label == op.operator else None,
             layer_of(op.scope) or stem_of(op.name),
             flops and f"{flops:.2g}",
         )

@@ -6,11 +6,10 @@ from functools import cached_property
 from ...basics.errors import InputError
 from ...basics.units import format_time
 from ...results.compute import DeviceTime, StepSummary, StepTime
-from ...results.whole_profile import TypicalStep
 from ...store import Row
-from ...texts import first_few, text
+from ...texts import aside, first_few, text
 from ..sources.selection import StoredProgram
-from .run_selection import RunSelection
+from .run_selection import RunSelection, among
 
 _FIGURES = ("duration_ns", "period_ns", "busy_ns", "idle_ns", "gap_ns")
 _STALLS = ("input_wait_ns", "infeed_ns")
@@ -98,27 +97,27 @@ class Steps:
         row |= {"marked": self.marked, "other_steps": self.of_other_programs}
         return StepSummary(**self._known_figures(row)) if row["count"] else None
 
-    def mean_on(self, place: tuple[str, str] | None) -> Row:
-        """`time_ns` is as in the main job: a TPU's whole step, and a GPU's work in it."""
-        sql = f"""
-            SELECT count(*) AS steps, avg(period_ns) AS period_ns, avg(busy_ns) AS busy_ns,
-                avg(if(device LIKE '%TPU%', duration_ns, coalesce(active_ns, duration_ns)))
-                    AS time_ns,
-                avg(idle_ns + coalesce(gap_ns, 0)) AS idle_ns, avg(exposed_ns) AS exposed_ns
-            FROM ({self.sql}) WHERE counted AND host = ? AND device = ?
-        """
-        rows = self._run.store.rows(sql, *self.parameters, *(place or ("", "")))
-        return self._known_figures(rows[0])
+    def means(self, collectives: str) -> dict[tuple[str, str], Row]:
+        """For `--step`, by host and device. `collectives` is `as_list` of their programs and ops.
 
-    def narrow(self, step: TypicalStep | None) -> TypicalStep | None:
-        """With `--step`, the mean of those steps stands for the typical one."""
-        if not (step and self._run.step_range):
-            return step
-        mean = self.mean_on((step.host or "", step.device or ""))
-        times = {name: mean[name] for name in ("time_ns", "period_ns", "idle_ns")}
-        exposed_ns = None if step.exposed_communication_ns is None else mean["exposed_ns"]
-        others = {"executions": mean["steps"], "exposed_communication_ns": exposed_ns}
-        return step.model_copy(update=times | others)
+        `time_ns` is as in the main job: a TPU's whole step, and a GPU's work in it. A TPU's
+        communication is exposed while its ops run, and a GPU's while nothing hides them.
+        """
+        sql = f"""
+            WITH steps AS ({self.sql}), waits AS (
+                SELECT run_id, host, step_id, sum(t.self_time_ns) AS waits_ns
+                FROM (FROM _stored.raw_step_ops SEMI JOIN steps USING (run_id, host, step_id)) t
+                JOIN _stored.ops USING (run_id, host, op_id)
+                WHERE {among("concat(program_id, ' ', name)")} GROUP BY ALL
+            )
+            SELECT host, device, count(*) AS steps, avg(period_ns) AS period_ns,
+                avg(if(device LIKE '%TPU%', duration_ns, active_ns)) AS time_ns,
+                avg(idle_ns + coalesce(gap_ns, 0)) AS idle_ns, avg(input_wait_ns) AS input_wait_ns,
+                avg(least(exposed_ns, waits_ns)) AS exposed_ns
+            FROM steps LEFT JOIN waits USING (run_id, host, step_id) GROUP BY ALL
+        """
+        rows = self._run.store.rows(sql, *self.parameters, collectives)
+        return {(row["host"], row["device"]): self._known_figures(row) for row in rows}
 
     def rows(self) -> list[StepTime]:
         if not self._run.list_steps:
@@ -162,7 +161,7 @@ class Steps:
         if len(counts) > 1:
             fewest = (f"{d.host} {d.device}" for d in self.devices if (d.steps or 0) == min(counts))
             names = first_few(list(fewest), 2)
-            yield text(
+            yield aside(
                 "step-times.counts-differ", fewest=min(counts), most=max(counts), names=names
             )
         times = sorted((device.step_ns, device.host) for device in self.devices if device.step_ns)
@@ -170,10 +169,10 @@ class Steps:
             shown = {"fastest": format_time(times[0][0]), "slowest": format_time(times[-1][0])}
             yield text("step-times.times-differ", host=times[-1][1], **shown)
         if (skew_ns := self._clock_skew_ns()) > limits["max_skew_steps"] * self.summary.duration_ns:
-            yield text("step-times.clocks-differ", time=format_time(skew_ns))
+            yield aside("step-times.clocks-differ", time=format_time(skew_ns))
         stretched = f"busy_ns > {limits['max_time_ratio']} * duration_ns AND device LIKE '%TPU%'"
         if self.select("1", f"WHERE {stretched} LIMIT 1"):
-            yield text("step-times.clock-drifts")
+            yield aside("step-times.clock-drifts")
 
     def _clock_skew_ns(self) -> float:
         """How far apart the hosts put the end of the same step."""

@@ -79,7 +79,7 @@ LAYOUTS = {
         rest=_other_ops,
     ),
     "steps": Layout({"step": lambda row: row.step, **_OVERLAP}),
-    "devices": Layout({**_OVERLAP, "barrier": "barrier_ns"}),
+    "devices": Layout({**_OVERLAP, "barrier": "barrier_ns"}, if_any=("barrier",)),
     "sparsecore": SPARSECORE,
 }
 

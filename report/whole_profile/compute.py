@@ -22,7 +22,7 @@ _ROOFLINE: dict[str, str | Cell] = {
 _SUMS = ("step_time_ns", "step_share_pct", "step_ops")
 _IN_THE_STEP = in_the_step("step_time_ns")
 _NOTABLE_SHARE = 0.02
-_VISIBLE_SHARE = 0.0005
+_VISIBLE_SHARE = 0.005
 SPARSECORE = Layout(
     {
         "sparsecore-op": "name",
@@ -174,7 +174,7 @@ def compute_blocks(report: ComputeReport, *, complete: bool) -> Iterator[Block]:
         "by_pass": all(group.name in ("forward", "unknown") for group in report.by_pass),
         "by_source": not any(op.source_line for op in report.ops),
         "audit": sum(move.step_time_ns or 0 for move in report.audit) < _NOTABLE_SHARE * step_ns,
-        "by_module": len(report.by_module) < 2,
+        "by_module": len({op.module for op in report.ops} - {None}) < 2,
     }
     shown = {name: most for name, most in shown.items() if not is_idle.get(name)}
     yield from tables(report, shown, complete=complete)
@@ -236,9 +236,12 @@ def _step_lines(report: ComputeReport) -> Iterator[str]:
     times = {name[:-3]: format_time(value) for name, value in steps if name.endswith("_ns")}
     if steps.max_ns - steps.min_ns > 5 * least_ns:
         yield text("step-times.spread", **times)
-    for key in ("input_wait", "infeed"):
-        if (getattr(steps, f"{key}_ns") or 0) > least_ns:
-            yield text(f"step-times.{key}", **times)
+    # The main job's figure comes first. The other is a mean, and has the host's copies too.
+    input_wait_ns = step.input_wait_ns or steps.input_wait_ns
+    if (input_wait_ns or 0) > least_ns:
+        yield text("step-times.input_wait", input_wait=format_time(input_wait_ns))
+    if (steps.infeed_ns or 0) > least_ns:
+        yield text("step-times.infeed", **times)
 
 
 def _work_lines(report: ComputeReport) -> Iterator[str]:

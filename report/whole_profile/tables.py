@@ -27,6 +27,8 @@ class Layout:
     kept: Callable[[Sequence[Any], int], Sequence[Any]] = lambda rows, most: rows[:most]
     rows: Callable[[Sequence[Any]], Sequence[Any]] = lambda rows: rows
     """Those that people are shown, in their order."""
+    if_any: tuple[str, ...] = ()
+    """Columns that are left out where they are all 0."""
     rest: Callable[[Any], tuple[str, dict[str, float]] | None] = lambda report: None
     """A last row that makes the table add up to the headline: its label, and its fields."""
 
@@ -70,7 +72,7 @@ def table(report: ProfileReport, name: str, most: int | None) -> Iterator[Table]
         for at, (key, column) in enumerate(layout.columns.items())
         if not at
         or not isinstance(column, str)
-        or any(getattr(r, column) is not None for r in shown)
+        or any(getattr(r, column) not in (None, *[0] * (key in layout.if_any)) for r in shown)
     }
     columns = list(named.values())
     cells = [[_cell(column, row, complete=most is None) for column in columns] for row in shown]

@@ -111,3 +111,25 @@ def test_every_table_has_its_own_title_and_rows(command):
     tables = [block for block in blocks_of(report, complete=True) if isinstance(block, Table)]
     assert len({table.title for table in tables} - {""}) == len(tables) > 3
     assert len({str(table.rows) for table in tables}) == len(tables)
+
+
+@needs_shared
+def test_chosen_steps_count_a_moment_once_too():
+    work = api.compute(SHARED / "faults" / "stream-overlap", step="2-3")
+    assert {g.name: g.step_time_ns for g in work.by_kind} == approx(
+        {"compute": 1600e3, "communication": 400e3}
+    )
+    assert (work.step.time_ns, work.step.exposed_communication_ns) == (2000e3, 400e3)
+
+
+def test_equal_steps_give_the_same_figures_whether_chosen_or_typical():
+    path = FIXTURES / "synthetic_training"
+    typical, chosen = api.compute(path), api.compute(path, step=2)
+    figures = ("time_ns", "flops", "exposed_communication_ns")
+    for step in (chosen.step, api.comm(path, step=2).step):
+        assert [getattr(step, f) for f in figures] == approx(
+            [getattr(typical.step, f) for f in figures]
+        )
+    assert chosen.mfu_pct == approx(typical.mfu_pct)
+    # 8 devices ran 4 steps.
+    assert typical.flops == approx(8 * 4 * typical.step.flops)
