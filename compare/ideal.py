@@ -30,7 +30,9 @@ def theory_of_program(program: Program, hardware: Hardware | None) -> Theory:
     vpu_flops = round(sum(op.least_share * op.vpu_flops for op in needed))
     edge = [buffer for buffer in program.buffers if buffer.is_input or buffer.is_output]
     floor_bytes = round(sum(map(_needed_bytes, edge)))
-    if not mxu_flops + vpu_flops and not all(op.cost_known for op in program.ops):
+    unknown = [op for op in program.ops if not op.cost_known]
+    times_ns = [sum(op.measured_ns or 0 for op in ops) for ops in (unknown, program.ops)]
+    if unknown and not mxu_flops and (not vpu_flops or 2 * times_ns[0] > times_ns[1]):
         return Theory()
     theory = Theory(
         flops=mxu_flops + vpu_flops,

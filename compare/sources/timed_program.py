@@ -52,6 +52,8 @@ def step_program(store: Store, run_id: str, modules: list[Row], found: Measureme
             if op.name in names:  # one that launches no kernel
                 op.name = f"{program.name}/{op.name}"
             names.add(op.name)
+            for dot in op.dots:  # parameters of one name are other arrays in another program
+                dot.value_number = dot.value_number and hash((dot.value_number, len(whole.ops)))
         whole.ops += program.ops
         whole.buffers += program.buffers
         whole.warnings += program.warnings

@@ -32,14 +32,19 @@ def by_graph_launch(members: list[Member]) -> Turns | None:
     graphs: dict[frozenset[Task], list[list[Member]]] = defaultdict(list)
     for replay in (replay for replay in launched.values() if len(replay) > 1):
         graphs[frozenset(task for task, _ in replay)].append(replay)
-    replays = max(graphs.values(), key=lambda its: sum(map(_time_ns, its)), default=[])
+    main = max(
+        graphs, key=lambda tasks: sum(map(_time_ns, graphs[tasks])), default=frozenset[Task]()
+    )
+    replays = [replay for tasks, its in graphs.items() if tasks <= main for replay in its]
     if not replays or sum(map(_time_ns, replays)) < _GRAPH_SHARE * _time_ns(members):
         return None
+    if any(not tasks <= main for tasks in graphs):
+        return None  # a model that is captured in pieces replays one graph for each layer
     ordered = sorted(members, key=_start_ns)
     firsts = {id(min(replay, key=_start_ns)) for replay in replays}
     bounds = [at for at, member in enumerate(ordered) if id(member) in firsts]
     turns = [ordered[start:end] for start, end in pairwise([0, *bounds[1:], len(ordered)])]
-    is_cut = len(max(replays, key=lambda replay: _start_ns(replay[0]))) < len(replays[0])
+    is_cut = len(max(replays, key=lambda replay: _start_ns(replay[0]))) < len(graphs[main][0])
     return Turns(turns, len(turns) - 1 if is_cut else None)
 
 

@@ -47,8 +47,8 @@ def test_a_pallas_calls_flops_come_from_its_body_not_from_the_event():
 @needs_shared
 def test_a_gpu_is_not_taken_for_a_tpu():
     analysis = api.analyze(SHARED / "xla" / "gpu-mi300-gemm")
-    assert (analysis.device, analysis.module, analysis.alarms) == (None, "jit_dot(49)", [])
-    assert ledger_of(analysis) == {"ideal": None, "unexplained": analysis.measured.time_ns}
+    assert (analysis.device, analysis.module, analysis.alarms) == ("mi300x", "jit_dot(49)", [])
+    assert ledger_of(analysis)["ideal"] == pytest.approx(549.8e9 / 1307.4e12 * 1e9, rel=1e-3)
 
 
 @needs_shared

@@ -63,6 +63,13 @@ def test_a_first_step_that_compiles_gets_a_word():
 
 def test_each_replay_of_a_graph_is_a_step():
     assert counted(exported("a" * 9, launched_by="111222333")) == ["aaa"] * 2
+    assert counted(exported("a" * 3, launched_by="111")) == ["aaa"]
+    assert counted(exported("a" * 11, launched_by="11122233344")) == ["aaa"] * 2
+
+
+def test_a_graph_for_each_layer_is_one_step():
+    kernels, calls = "xy" + "ab" * 30, "00" + "".join(2 * chr(65 + at) for at in range(30))
+    assert counted(exported(kernels, launched_by=calls)) == ["".join(sorted(kernels))]
 
 
 @pytest.mark.parametrize(

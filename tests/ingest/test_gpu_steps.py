@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 
 import pytest
-from samples import SHARED, needs_shared
+from samples import SHARED, hlo, needs_shared
 from tpuperf_gap import api
 from tpuperf_gap.compare.sources import OpKind
 from tpuperf_gap.compare.sources.selection import whole_step
@@ -222,3 +222,19 @@ def test_a_function_that_is_compiled_for_every_step(tmp_path):
     assert (analysis.time_ns, analysis.measured.period_ns) == (106e3, 1000e3)
     assert any("compiled for each" in warning for warning in analysis.warnings)
     assert not any("ends inside" in warning for warning in analysis.warnings)
+
+
+def test_equal_matmuls_of_two_programs_both_count(tmp_path):
+    run = GpuRun()
+    product = "x = f32[8,8] parameter(0)\nz = f32[8,8] negate(x)\n"
+    product += "ROOT y = f32[8,8] dot(x, x), lhs_contracting_dims={1}"
+    for name in ("jit_f", "jit_g"):
+        (tmp_path / f"{name}.hlo.txt").write_text(hlo(product).replace("jit_f", name))
+    for step in range(3):
+        run.mark(step, 100 * step, 100 * step + 90)
+        for number, name in enumerate(["jit_f", "jit_g"], start=1):
+            # The library's two kernels are one run of the op, though another op's lies between.
+            kernels = [("y", "gemm", 5), ("z", "z", 1), ("y", "splitKreduce", 1)]
+            run.launch(name, 100 * step + 20 * number, kernels, number)
+    run.save(tmp_path)
+    assert api.analyze(tmp_path).theory.mxu_flops == 2 * 2 * 8**3

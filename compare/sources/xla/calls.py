@@ -13,6 +13,7 @@ from .graph import Computation, Node, origin
 
 PALLAS_TARGETS = ("tpu_custom_call", "__gpu$xla.gpu.triton", "triton_kernel_call", "mosaic_gpu")
 PRODUCTS = ("dot", "convolution", "ragged-dot", "scaled-dot")
+_BEFORE_A_REDUCE = ("copy", "bitcast", "convert", "reshape", "transpose", "pad")
 _FFI_ATTRIBUTE = re.compile(r'\b(\w{1,64}) = (-?\d{1,19}(?![\d.])|true|false|"[\w.-]*")')
 
 
@@ -42,7 +43,7 @@ def reduced_product(reduce: Node, siblings: Computation) -> Work | None:
 
     It is still the user's matmul. On a TPU, whose arrays have tiles, the other unit does it.
     """
-    product = origin(reduce.operands[0], siblings)
+    product = origin(reduce.operands[0], siblings, _BEFORE_A_REDUCE)
     is_dot = any((node.scope or "").endswith("dot_general") for node in (reduce, product))
     if not is_dot or product.opcode != "multiply" or product.array.tiles:
         return None
