@@ -35,11 +35,12 @@ def passes_of(attention: Attention) -> list[Attention]:
 
 
 def _sharing_arrays_of(flow: Flow, elements: int, start: int) -> list[int]:
-    """The steps that such arrays join to `start`. A matmul passes none on."""
+    """The steps that such arrays join to `start`. A matmul passes on only those it adds to."""
     found, pending = {start}, [start]
     while pending:
         at = pending.pop()
-        if at != start and flow.steps[at].on_mxu:
+        step = flow.steps[at]
+        if at != start and step.on_mxu and not _adds_to(step, flow.steps[start]):
             continue
         for value in flow.outputs_of(at) + (flow.inputs_of(at) if at != start else []):
             if value.tensor.array.elements == elements and value.producer is not None:
@@ -48,8 +49,15 @@ def _sharing_arrays_of(flow: Flow, elements: int, start: int) -> list[int]:
     return sorted(found)
 
 
+def _adds_to(step: Step, first: Step) -> bool:
+    return any(tensor.name == first.outputs[0].name for tensor in step.inputs[2:])
+
+
 def _as_attention(steps: list[Step], scores: int) -> Attention | None:
     matmuls = [step for step in steps if step.on_mxu]
+    # Latent attention adds a second product to its scores, which only makes the head wider.
+    added = [step for step in matmuls[1:] if _adds_to(step, matmuls[0])]
+    matmuls = [step for step in matmuls if not any(step is other for other in added)]
     mixes = [step for step in matmuls if step.outputs[0].array.elements != scores] or matmuls[1:]
     reductions = {step.op_type for step in steps if step.family == "reduce"}
     has_softmax = "softmax" in reductions or (reductions and not reductions & NORMALIZATIONS.keys())
@@ -59,7 +67,7 @@ def _as_attention(steps: list[Step], scores: int) -> Attention | None:
         return None
     # The gradients of K and V sum over the queries of a whole group of heads.
     mix = min(mixes, key=lambda step: dot_of(step).k)
-    head_dim, keys = dot_of(matmuls[0]).k, dot_of(mix).k
+    head_dim, keys = sum(dot_of(step).k for step in (matmuls[0], *added)), dot_of(mix).k
     if not (0 < head_dim <= _MAX_HEAD_DIM and keys) or scores % keys:
         return None
     rows = scores // keys

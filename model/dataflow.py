@@ -96,7 +96,11 @@ def hbm_bytes_per_step(
         for step in value.readers:
             if groups[step] != home:
                 elsewhere[groups[step]].append(step)
-        movers = [(readers[0], value.read_bytes(readers)) for readers in elsewhere.values()]
+        # It counts for the step that reads most of it: a tied embedding, for the logits.
+        movers = [
+            (max(readers, key=value.shares.__getitem__), value.read_bytes(readers))
+            for readers in elsewhere.values()
+        ]
         if value.producer is not None and (movers or not value.is_intermediate):
             movers.append((value.producer, value.tensor.moved_bytes))
         for step, size_bytes in movers:

@@ -22,7 +22,7 @@ def expected_blocks(report: TheoryReport, *, complete: bool) -> Iterator[Block]:
         "expected.headline",
         time=format_time(total.attainable_time_ns),
         floor=format_time(total.min_time_ns),
-        bound=total.min_time_bound,
+        bound=text(f"expected.{total.min_time_bound}"),
         ratio=ratio(total.attainable_time_ns, total.min_time_ns) or 1,
     )
     rates = [throughput_line(throughput)] if throughput else []

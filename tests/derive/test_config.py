@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from samples import ROOT, SHARED, needs_shared
 from tpuperf_gap import api
 from tpuperf_gap.model import parse_steps
+from tpuperf_gap.model.attention_steps import attentions_in
+from tpuperf_gap.model.dataflow import Flow
 
 EXAMPLE = ROOT / "examples" / "config.json"
 WAYS = ("forward", "backward")
@@ -199,6 +201,21 @@ def test_the_kv_cache(config, elements, phase):
     tensors = ((s.repeat, t) for s in steps.steps for t in s.inputs + s.outputs)
     sizes = {t.name: n * t.array.elements for n, t in tensors if t.holds == "kv_cache"}
     assert sum(sizes.values()) == elements
+
+
+def test_latent_attention_decodes_in_one_forward_kernel():
+    steps = parse_steps(api.derive_steps(models.DEEPSEEK_V3, phase="decode").document)
+    found = {
+        (its.head_dim, its.value_dim, its.matmuls) for _, its in attentions_in(Flow(steps.steps))
+    }
+    assert found == {(512 + 64, 512, 2)}
+
+
+def test_a_tied_embedding_is_read_for_the_logits_only():
+    result = report(SMALL | {"tie_word_embeddings": True}, "decode")
+    table_ns = 32768 * 1024 * 2 / 1640
+    assert scope(result, "head").min_time_ns == pytest.approx(table_ns, rel=0.01)
+    assert scope(result, "embedding").attainable_time_ns < table_ns / 10
 
 
 def test_devices_past_the_kv_heads_hold_copies():
