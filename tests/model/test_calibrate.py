@@ -31,7 +31,7 @@ def test_the_file_has_the_devices_rates_and_borrows_what_did_not_run(cli, tmp_pa
     assert status == 0 and "cuDNN is not installed" in err and "and more" not in err
     assert hardware.rates.memory.efficiency == pytest.approx(1000 / 2039, rel=0.03)
     assert hardware.rates.matmul.efficiency["bf16"] == pytest.approx(100 / 312, rel=0.03)
-    assert "of a100-calibrated; attention borrowed from h100" in hardware.rates_note
+    assert "on a100-calibrated. The rates for attention are borrowed" in hardware.rates_note
 
 
 def test_an_unknown_chip_takes_its_best_rates_for_peaks(tmp_path, monkeypatch):
