@@ -68,11 +68,16 @@ def analyze(
     rule_files: Iterable[str | Path] = (),
     thresholds: Mapping[str, float] | None = None,
     scheduler: str | None = None,
+    detailed: bool = False,
+    source: str | Path | None = None,
+    trace: str | Path | None = None,
 ) -> Analysis:
     """The main job. With `db`, the run is also kept in that DuckDB file.
 
     `profile` may be a URL. `scheduler` is the address of a Dask cluster that reads the files.
     The folder of a kernel search gives a `results.search.SearchAnalysis`, of its best variant.
+    `detailed` adds what the HTML report shows of single ops: their causes and their places in time.
+    `source` is the folder of the program's code, and `trace` a file to write for Perfetto.
     """
     from ..ingest.distant import using_scheduler
     from .main_job import Job
@@ -81,6 +86,12 @@ def analyze(
     if variables:
         steps = to_steps(steps, variables)
     job = Job(profile, steps, device, run, module, rule_files, dict(thresholds or {}), scope)
+    if detailed or source is not None or trace is not None:
+        from .detailing import Detailing
+
+        job.detailing = Detailing(
+            *(None if path is None else Path(path) for path in (source, trace))
+        )
     with using_scheduler(scheduler):
         return analyze_search(job, db) or job.analyze(db)
 

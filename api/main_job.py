@@ -25,7 +25,9 @@ from .keeping import AnalyzedRun, refuse_unless_writable
 
 if TYPE_CHECKING:
     from ..compare import Rules
+    from ..compare.case import Case
     from ..compare.saving import Stamp
+    from .detailing import Detailing
 
 _RUN_ID_LENGTH = 12
 """DuckDB keeps a string of up to 12 bytes inline, and every event carries this one."""
@@ -41,6 +43,7 @@ class Job:
     rule_files: Iterable[str | Path]
     thresholds: dict[str, float]
     scope: str | None = None
+    detailing: "Detailing | None" = None
 
     def analyze(self, db: str | Path | None) -> Analysis:
         if db is None:
@@ -71,7 +74,12 @@ class Job:
         load_rules = cache(self._load_rules)
         with _store_in_the_making() as store_when_made:
             with while_waiting(built_in_devices), while_waiting(load_rules):
-                profile = read_profile(self.profile, run=self.run, keep_events=keep_events)
+                profile = read_profile(
+                    self.profile,
+                    run=self.run,
+                    keep_events=keep_events or bool(self.detailing),
+                    op_spans=bool(self.detailing),
+                )
             from ..compare import analyze, save_analysis
             from ..compare.run_summary import memory_timeline
             from ..compare.saving import Stamp
@@ -83,6 +91,7 @@ class Job:
                 run_id = _short_hash([content_id, *facts])
             stamp = replace(stamp or Stamp(), content_id=content_id)
             profile.write_summaries(store, run_id)
+            cases: list[Case] = []
             analysis = analyze(
                 store,
                 run_id,
@@ -91,6 +100,7 @@ class Job:
                 module=None if self.module is None else str(self.module),
                 rules=rules,
                 scope=self.scope,
+                on_diagnosed=cases.append if self.detailing else None,
             )
             analysis.name = stamp.name or name_of(profile.path, profile.capture)
             if not stamp.name and profile.has("exports") and profile.path.is_file():
@@ -102,7 +112,10 @@ class Job:
             analysis.memory_timeline = memory_timeline(store, analysis)
             if save:
                 save_analysis(store, analysis, steps, str(self.profile), stamp)
-            yield AnalyzedRun(analysis, store, profile, stamp)
+            run = AnalyzedRun(analysis, store, profile, stamp)
+            if self.detailing:
+                self.detailing.add_to(run, *cases)
+            yield run
 
     def _load_rules(self) -> "Rules":
         from ..compare import load_rules

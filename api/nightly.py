@@ -113,16 +113,24 @@ def diff(
     db: str | Path | None = None,
     estimates: bool = False,
     wait_s: float | None = None,
+    detailed: bool = False,
     **options: Unpack[ProfileOptions],
 ) -> "Diff":
-    """Each is a profile, `FILE:RUN`, or with `db` a reference to a stored run."""
+    """Each is a profile, `FILE:RUN`, or with `db` a reference to a stored run.
+
+    `detailed` adds what the pictures of the HTML report need.
+    """
+    from ..compare.detail.ops import stored_detail
     from ..compare.nightly.diff import diff_in_series
     from ..compare.nightly.policy import Budgets
     from .run_sources import Jobs, RunSources
 
     with RunSources(Jobs(**options), estimates, wait_s) as sources:
+        sources.detailed = detailed and not estimates
         old, new = (sources.one(run, None if db is None else Path(db)) for run in (before, after))
         result = diff_in_series(old, new, Budgets().of(), sources.series_with(old))
+        if detailed:
+            result.details = [run.detail or stored_detail(run) for run in (old, new)]
     result.warnings += dict.fromkeys(sources.warnings)
     return result
 

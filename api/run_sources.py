@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..basics.errors import InputError
@@ -14,6 +14,7 @@ from ..ingest.distant import may_exist
 from ..model import Hardware, load_hardware
 from ..store import Store, is_store_file
 from ..texts import text
+from .detailing import Detailing
 from .gathering import Gathered, gather
 from .inputs import StepsLike, to_steps
 from .keeping import open_store
@@ -76,6 +77,7 @@ class RunSources:
     jobs: Jobs
     estimates: bool = False
     wait_s: float | None = None
+    detailed: bool = False
     warnings: list[str] = field(default_factory=list[str])
     _stores: dict[Path, StoredRuns] = field(default_factory=dict[Path, StoredRuns])
     _open: ExitStack = field(default_factory=ExitStack[bool | None])
@@ -102,11 +104,13 @@ class RunSources:
 
     def analyzed(self, found: Gathered, name: str | None = None) -> Run:
         stamp = Stamp(name or found.name, time=found.time)
-        with self.jobs.of(found).analyzed(keep_events=False, stamp=stamp) as analyzed:
+        job = replace(self.jobs.of(found), detailing=Detailing() if self.detailed else None)
+        with job.analyzed(keep_events=False, stamp=stamp) as analyzed:
             (run,) = self._loaded(analyzed.store)
             details, totals = run.details, run.load_kernel_totals()  # while the store is open
         run.load_details, run.load_kernel_totals = lambda: details, lambda: totals
         run.info.path, run.info.is_stored = found.path, False
+        run.detail = analyzed.analysis.detail
         if found.steps and self.jobs.steps is None:
             self.warnings.append(text("ingest.own-steps", path=found.steps))
         if analyzed.analysis.status == "ok":

@@ -18,13 +18,17 @@ from ..basics.terminal import printable
 if TYPE_CHECKING:
     from ..report import Reportable
 
-_FORMATS = ("text", "json", "markdown", "csv", "html", "svg", "png", "junit", "parquet")
+_FORMATS = ("text", "json", "markdown", "csv", "html", "svg", "png", "junit", "parquet", "perfetto")
 _SPELLINGS = (
     {name: name for name in _FORMATS}
     | dict.fromkeys(("txt", "table", "terminal"), "text")
     | {"md": "markdown", "htm": "html", "xml": "junit"}
 )
-_ONLY_FOR = {"junit": "JUnit XML is for check", "parquet": "Parquet is for sql"}
+_ONLY_FOR = {
+    "junit": "JUnit XML is for check",
+    "parquet": "Parquet is for sql",
+    "perfetto": "a file for Perfetto is written by the main job",
+}
 _MAX_WIDTH = 120
 
 
@@ -81,6 +85,7 @@ class Output:
         `also` names those formats of one command's own that this one has.
         """
         ending = path.suffix[1:].lower() if path else ""
+        ending = "perfetto" if path and path.name.lower().endswith(".json.gz") else ending
         spelling = (spelling or _SPELLINGS.get(ending, "text")).lower()
         if spelling not in _SPELLINGS:
             raise InputError(f"unknown --format {spelling!r}; {suggestion(spelling, _FORMATS)}")
@@ -98,7 +103,7 @@ class Output:
         chosen = _SPELLINGS[spelling]
         if chosen in _ONLY_FOR and chosen not in also:
             raise InputError(f"{path or '--format ' + spelling}: {_ONLY_FOR[chosen]}")
-        if chosen in ("png", "parquet") and path is None:
+        if chosen in ("png", "parquet", "perfetto") and path is None:
             raise InputError(f"--format {chosen} is not text, so it needs -o FILE")
         if path and path.is_dir():
             raise InputError(f"{path}: a folder, where a file to write is needed")
@@ -111,6 +116,8 @@ class Output:
         is_for_a_reader = self.format == "text" and not self.complete
         for warning in (w for w in warnings if not (is_for_a_reader and isinstance(w, Aside))):
             print_message("warning", warning)
+        if self.format == "perfetto":
+            return  # the job has written it
         if self.format == "png":
             self.write(render_image(result, "png"))
             return

@@ -1,6 +1,7 @@
 """The main job, on a run that is in the store: source, matching, ideal, causes and ledger."""
 
 import re
+from collections.abc import Callable
 
 from ..model import Hardware, Steps, theory_of
 from ..model.roofline import add_theories, matrix_dtypes
@@ -35,12 +36,15 @@ def analyze(
     module: str | None = None,
     rules: Rules | None = None,
     scope: str | None = None,
+    on_diagnosed: Callable[[Case], None] | None = None,
 ) -> Analysis:
     """`tpuperf_gap.api.analyze` does the same from a folder and a file name."""
     rules = rules or load_rules()
     analysis, chosen = read_source(store, run_id, steps, module, rules, scope)
     case = case_of(store, analysis, chosen, steps, hardware, rules)
     Diagnosis(store, chosen.candidate, case, analysis).run()
+    if on_diagnosed:
+        on_diagnosed(case)
     analysis.warnings += program_warnings(case, analysis)
     if analysis.status == "ok":
         analysis.missing_inputs = list(missing_inputs(case, analysis))

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..basics.units import format_quantity, total
 from ..model import Hardware, Step, Steps
 from ..model.dataflow import Value, declared_groups, values_of
-from ..results import Confidence, Severity, Source, Theory
+from ..results import Confidence, Finding, Severity, Source, Theory
 from ..results.analysis import Action
 from ..texts import first_few, has_text, text
 from .matching import Matching
@@ -16,6 +17,9 @@ from .op_cost import attainable_op_ns
 from .rules import Rule, Rules, find_rule
 from .sources import Access, Op, OpKind, Program
 from .sources.measurements import Measurements
+
+if TYPE_CHECKING:
+    from .ledger import Charge
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,12 @@ class Case:
     device_assumed: bool = False
     needless_accesses: set[Access] = field(default_factory=set[Access])
     """Of tensors that should not be in HBM at all."""
+    program_id: str | None = None
+    charges: "list[Charge]" = field(default_factory=list["Charge"])
+    folded: list[tuple[Finding, list[CandidateFinding]]] = field(
+        default_factory=list[tuple[Finding, list[CandidateFinding]]]
+    )
+    """What is behind the ledger, and behind each finding, once the case is diagnosed."""
 
     @cached_property
     def attainable_ns(self) -> dict[Op, float]:

@@ -75,6 +75,7 @@ class Diagnosis:
             unexplained_ns = analysis.ledger[-1].time_ns or 0
             analysis.estimator_slack_ns = slack_ns and min(slack_ns, unexplained_ns)
         add_tables(case, analysis, charges)
+        case.charges, case.program_id = charges, self._stored and self._stored.row["program_id"]
         if self._metered and isinstance(analysis, ExportAnalysis):
             add_kernels(case, analysis, self._metered)
         if case.steps and case.program.ops and not refusal:

@@ -88,6 +88,7 @@ def findings_of(
         for folded, finding in found:
             findings.append(finding)
             named.update(folded)
+            case.folded.append((finding, folded))
     return findings, [charge for charge in charges if charge.candidate in named]
 
 

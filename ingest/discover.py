@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING
 from ..basics.errors import InputError, suggestion
 from ..basics.files import describe_os_error
 from ..texts import text
-from .recognize import Kind, export_in, is_archive, kind_by_name, unreadable_reason, xla_kind
+from .recognize import (
+    Kind,
+    export_in,
+    is_archive,
+    is_own_trace,
+    kind_by_name,
+    unreadable_reason,
+    xla_kind,
+)
 from .walking import walk
 
 if TYPE_CHECKING:
@@ -139,6 +147,8 @@ def _look(path: Path) -> Found | None:
             return None  # reading a pipe or a device could block for ever
         if kind := xla_kind(path):
             return Found(path, kind)
+        if named is Kind.TRACE and is_own_trace(path):
+            return None
         reason = unreadable_reason(path) if named else None
     except OSError as error:
         return Found(path, named, describe_os_error(path, error)) if named else None

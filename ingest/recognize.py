@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .exports.formats import ExportFile
 
 EVAL_MARKER = re.compile(r'EVAL_RESULT:\s*(?=\{\s*")', re.I)
+OWN_TRACE_START = '{"otherData":{"writer":"tpuperf-gap"}'
+"""A file for Perfetto begins so. It is a report, and never a profile."""
 _HEAD_BYTES = 64 << 10
 MAX_LOG_BYTES = 256 << 20
 
@@ -84,6 +86,10 @@ def export_in(path: Path) -> "ExportFile | None":
     return recognize_export(path, head, is_trace=bool(re.match(_TEXTS[Kind.TRACE], head, re.S)))
 
 
+def is_own_trace(path: Path) -> bool:
+    return _inflated(_head(path)).startswith(OWN_TRACE_START.encode())
+
+
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(_HEAD_BYTES)
@@ -115,6 +121,8 @@ def xla_kind(path: Path) -> Kind | None:
 
 
 def _text_kind(text: str) -> Kind | None:
+    if text.startswith(OWN_TRACE_START):
+        return None
     for kind, pattern in _TEXTS.items():
         is_json = kind in (Kind.TRACE, Kind.COMPILE_INFO, Kind.STEPS, Kind.EVAL_RESULT)
         if re.match(pattern, text, re.S if is_json else 0):

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
+from pydantic.json_schema import SkipJsonSchema
 
 from .base import Result, to_frame
+from .detail import RunDetail
 from .theory import DeviceDescription, Theory
 
 if TYPE_CHECKING:
@@ -218,6 +220,8 @@ class Analysis(Result):
     """With --brief: how many entries each list has lost."""
     memory_timeline: list[tuple[int, int]] = Field(default=[], exclude=True)
     """(position in the program, HBM bytes in use), thinned for a chart (compiler)."""
+    detail: SkipJsonSchema[InstanceOf[RunDetail] | None] = Field(None, exclude=True, repr=False)
+    """For the pictures of the HTML report, where it was asked for."""
 
     @property
     def ideal_ns(self) -> float | None:

@@ -2,8 +2,12 @@
 
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+from pydantic import Field, InstanceOf
+from pydantic.json_schema import SkipJsonSchema
+
 from .analysis import Finding
 from .base import Result, to_frame
+from .detail import RunDetail
 
 if TYPE_CHECKING:
     import polars as pl
@@ -220,6 +224,8 @@ class Diff(Result):
     differences: list[str] = []
     """Why the two times do not compare: another device, shape or timing source."""
     warnings: list[str] = []
+    details: SkipJsonSchema[list[InstanceOf[RunDetail]]] = Field([], exclude=True, repr=False)
+    """Of both runs, for the pictures of the HTML report, where they were asked for."""
 
     def ops_frame(self) -> "pl.DataFrame":
         return to_frame(OpChange, self.ops)

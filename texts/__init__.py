@@ -66,6 +66,11 @@ def aside(key: str, /, **values: object) -> str:
     return Aside(text(key, **values))
 
 
+def templates(section: str) -> dict[str, str]:
+    """A section's entries as they are, for a page's script to fill in."""
+    return _section("en", section) | _section(_language.get(), section)
+
+
 def has_text(key: str) -> bool:
     section, _, name = key.partition(".")
     return name in _section("en", section)

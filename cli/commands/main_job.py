@@ -41,6 +41,10 @@ def analyze(
         str | None,
         Option("--scheduler", metavar="ADDRESS", help="Read the hosts' files on a Dask cluster."),
     ] = None,
+    source: Annotated[
+        Path | None,
+        Option("--source", metavar="DIR", help="Your code, for the HTML report to quote."),
+    ] = None,
     rule_files: RulesOption = None,
     threshold: ThresholdOption = None,
     output_format: FormatOption = None,
@@ -56,13 +60,15 @@ def analyze(
     steps = one_steps_file(steps, steps_option)
     inputs = (profile, steps, device, db, *(rule_files or ()))
     destination = Output.checked(
-        output_format or ("json" if brief else None), output, complete, inputs
+        output_format or ("json" if brief else None), output, complete, inputs, also=["perfetto"]
     )
     if brief and (complete or destination.format != "json"):
         raise InputError(
             "--brief is short JSON, so it goes with neither --all nor another --format"
         )
     destination.brief = brief
+    if source and destination.format != "html":
+        raise InputError("--source is for the HTML report; add -o report.html")
     analysis = api.analyze(
         profile,
         steps,
@@ -75,5 +81,8 @@ def analyze(
         scheduler=scheduler,
         rule_files=rule_files or (),
         thresholds=thresholds_of(threshold),
+        detailed=destination.format == "html",
+        source=source,
+        trace=output if destination.format == "perfetto" else None,
     )
     destination.show(analysis, analysis.warnings)

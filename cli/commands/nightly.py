@@ -138,6 +138,7 @@ def diff(
         db=db,
         estimates=estimates,
         wait_s=wait,
+        detailed=destination.format == "html",
         **profile_options(steps, device, module, scope, rule_files, threshold),
     )
     destination.show(result, result.warnings)

@@ -8,6 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from ...results import Finding
+from ...results.detail import RunDetail
 from ...results.nightly import RunInfo
 from .noise import median_error
 from .policy import matches
@@ -108,6 +109,8 @@ class Run:
     """Only in `by_period`: the run itself."""
     time_is_partial: bool = False
     devices: int = 0
+    detail: RunDetail | None = None
+    """For pictures, of a profile that was read just now."""
     """How many ran the program."""
     platform: str | None = None
     has_marked_steps: bool = True

@@ -1,6 +1,16 @@
-"""A result as one HTML file that needs no network, and its first chart as an image."""
+"""A result as one HTML file that needs no network, and its main chart as an image."""
 
-from . import analysis, nightly
-from .page import parts_of, to_html, to_image, to_notebook
+from . import analysis, memory, nightly, theory
+from .chart import to_image
+from .page import parts_of, to_html, to_notebook
 
-__all__ = ["analysis", "nightly", "parts_of", "to_html", "to_image", "to_notebook"]
+__all__ = [
+    "analysis",
+    "memory",
+    "nightly",
+    "parts_of",
+    "theory",
+    "to_html",
+    "to_image",
+    "to_notebook",
+]

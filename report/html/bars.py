@@ -1,10 +1,14 @@
-"""Times as horizontal bars: a waterfall, and changes on either side of zero."""
+"""Times as horizontal bars: a waterfall, a ranking, and changes on either side of zero."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...basics.units import format_time
-from .chart import GREY, Canvas, Chart, label
+from ...basics.terminal import shortened
+from ...basics.units import NS_PER_S
+from .chart import Chart, axis, field, layer, literal
+from .markup import Markup, tag
+
+_LONGEST_LABEL = 48
 
 
 @dataclass
@@ -14,29 +18,54 @@ class Bar:
     length_ns: float
     color: str
     note: str
+    selection: str | None = None
+    """What a click on it shows in the page's explorer."""
+
+    @property
+    def ends_ns(self) -> list[float]:
+        return sorted((self.start_ns, self.start_ns + self.length_ns))
 
 
-def bar_chart(title: str, bars: Sequence[Bar], *, joined: bool) -> Chart:
-    """`joined` draws a line from each bar's end to the next, as a waterfall has."""
+def bars_markup(title: str, bars: Sequence[Bar], *after: Markup | None) -> Markup:
+    """Of plain elements, so that names wrap on a phone, and a bar is a button."""
+    ends_ns = [0, *(end for bar in bars for end in bar.ends_ns)]
+    least_ns, span_ns = min(ends_ns), max(ends_ns) - min(ends_ns) or 1
 
-    def draw(canvas: Canvas) -> None:
-        axes = canvas.axes
-        for row, bar in enumerate(bars):
-            end_ns = bar.start_ns + bar.length_ns
-            (patch,) = axes.barh(row, bar.length_ns, 0.62, bar.start_ns, color=bar.color)
-            canvas.tip(patch, f"{bar.name}: {bar.note}")
-            place = (max(bar.start_ns, end_ns), row)
-            axes.annotate(bar.note, place, (5, 0), textcoords="offset points", va="center")
-            if joined and row + 1 < len(bars):
-                axes.plot([end_ns, end_ns], [row + 0.31, row + 0.69], color=GREY, linewidth=0.8)
-        ends_ns = [0, *(bar.start_ns + part for bar in bars for part in (0, bar.length_ns))]
-        span_ns = max(ends_ns) - min(ends_ns) or 1
-        axes.set_xlim(min(ends_ns) * 1.02, max(ends_ns) + 0.2 * span_ns)
-        axes.set_yticks(range(len(bars)), [label(bar.name) for bar in bars])
-        axes.set_ylim(len(bars) - 0.4, -0.6)
-        axes.tick_params(axis="y", length=0)
-        axes.spines["left"].set_position("zero" if joined else ("outward", 0))
-        axes.spines["left"].set_visible(joined)
-        canvas.format_axis("x", format_time)
+    def row(bar: Bar) -> Markup:
+        left, width = (bar.ends_ns[0] - least_ns) / span_ns, abs(bar.length_ns) / span_ns
+        style = f"left: min({left:.3%}, 100% - 2px); width: {width:.3%}; background: {bar.color}"
+        return tag(
+            "button" if bar.selection else "div",
+            tag("span", bar.name, class_="name"),
+            tag("span", bar.note, class_="number"),
+            tag("span", tag("i", style=style), class_="track"),
+            class_="bar",
+            data_selects=bar.selection,
+        )
 
-    return Chart(title, draw, 0.6 + 0.36 * len(bars))
+    return tag("figure", tag("figcaption", title), map(row, bars), after, class_="bars")
+
+
+def bars_chart(title: str, bars: Sequence[Bar]) -> Chart:
+    """The same as an image."""
+    rows = [
+        {"row": at, "from": bar.ends_ns[0], "to": bar.ends_ns[1], "zero": 0, "color": bar.color}
+        | {"name": shortened(bar.name, _LONGEST_LABEL), "note": bar.note}
+        for at, bar in enumerate(bars)
+    ]
+    times = axis("s", 1 / NS_PER_S)
+    layers = [
+        layer(
+            {"type": "bar"},
+            rows,
+            x=field("from", axis=times),
+            x2={"field": "to"},
+            color=literal("color"),
+        ),
+        layer(
+            {"type": "text", "align": "left", "dx": 6}, rows, x=field("to"), text={"field": "note"}
+        ),
+        layer({"type": "text", "align": "right", "x": -8}, rows, text={"field": "name"}),
+    ]
+    y = {"field": "row", "type": "ordinal", "axis": None, "scale": {"paddingInner": 0.35}}
+    return Chart(title, {"layer": layers, "encoding": {"y": y}, "height": {"step": 28}})

@@ -1,107 +1,108 @@
-"""A chart, drawn by matplotlib. It is imported only once one is asked for."""
+"""A chart is a Vega-Lite specification. A page draws it with Vega, and vl-convert saves it."""
 
-# pyright: reportUnknownParameterType=false, reportUnusedCallResult=false
-
-import hashlib
-import html
+import json
 import re
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache
-from io import BytesIO
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from functools import cache, singledispatch
+from typing import Any, Literal
 
-from ...basics.terminal import printable, shortened
+from ...basics.errors import InputError
+from .markup import Markup, asset, packed, shown, tag
 
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-
-BLUE, RED, GREEN, GREY, INK = "#2b6cb0", "#c8452d", "#2f855a", "#9aa3ad", "#1f2933"
-_WIDTH_INCHES, _PNG_DPI = 9.6, 160
-_CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # text stays text, in the reader's own fonts
-    "text.parse_math": False,  # a name may hold dollar signs
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "axes.axisbelow": True,
-    "grid.color": "#e8ebee",
-    "legend.frameon": False,
+Spec = dict[str, Any]
+BLUE, PALE_BLUE, RED, GREEN, GREY, INK = (
+    f"var(--{name})" for name in ("blue", "pale-blue", "red", "green", "grey", "ink")
+)
+_IMAGE_WIDTH, _PNG_SCALE = 760, 2
+_SI = "replace(replace(format(datum.value, '.3~s'), /([a-zA-Zµ]?)$/, ' $1'), /^0 $/, '0')"
+_CONFIG: Spec = {
+    "font": "Inter, system-ui, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "labelColor": "var(--dim)",
+        "titleColor": "var(--dim)",
+        "gridColor": "var(--line)",
+        "titleFontWeight": "normal",
+        "titleFontSize": 12,
+        "labelFontSize": 11,
+        "labelPadding": 6,
+        "labelFlush": 20,
+        "domain": False,
+        "ticks": False,
+    },
+    "text": {"color": INK, "fontSize": 11},
+    "title": {"anchor": "start", "color": INK, "fontSize": 15, "offset": 12},
+    "legend": {"labelColor": INK, "labelFontSize": 12, "labelLimit": 0, "title": None},
 }
-
-
-@dataclass
-class Canvas:
-    axes: "Axes"
-    tips: dict[str, str] = field(default_factory=dict[str, str])
-
-    def tip(self, artist: "Artist", content: str) -> None:
-        """Shown while the pointer rests on it."""
-        artist.set_gid(key := f"tip{len(self.tips)}")
-        self.tips[key] = content
-
-    def format_axis(self, which: Literal["x", "y"], shown: Callable[[float], str]) -> None:
-        from matplotlib.ticker import NullFormatter
-
-        axis = self.axes.xaxis if which == "x" else self.axes.yaxis
-        axis.set_major_formatter(lambda value, _: shown(value) if value else "0")
-        axis.set_minor_formatter(NullFormatter())
-        self.axes.grid(axis=which)
+_NOTICE = """/*! Vega, Vega-Lite and Vega-Embed: Copyright University of Washington Interactive Data Lab.
+BSD-3-Clause, https://github.com/vega/vega/blob/main/LICENSE. They include D3 (ISC, Mike Bostock). */
+"""
 
 
 @dataclass
 class Chart:
+    """A mark whose datum has a `tip` can be reached by pointer, touch and keyboard."""
+
     title: str
-    draw: Callable[[Canvas], None]
-    height_inches: float = 3.6
-    is_captioned: bool = True
-    is_the_image: bool = False
-    """Whether a result that is saved as an SVG or a PNG may be this chart."""
+    spec: Spec
+    note: str = ""
 
-    def image(self, kind: Literal["svg", "png"], *, titled: bool, salt: int = 0) -> bytes:
-        """Charts in one page each need their own `salt`, which keeps their ids apart."""
-        from matplotlib import style
-        from matplotlib.figure import Figure
+    @property
+    def whole_spec(self) -> Spec:
+        return self.spec | {"config": _CONFIG, "background": None}
 
-        fonts = {"font.family": ["DejaVu Sans", *cjk_fonts()[:1], "sans-serif"]}
-        own = {"svg.hashsalt": hashlib.sha256(b"%d" % salt).hexdigest()}
-        content = BytesIO()
-        with style.context(["default", _STYLE | fonts | own]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|constrained_layout")
-            figure = Figure(
-                (_WIDTH_INCHES, self.height_inches + 0.3 * titled), layout="constrained"
-            )
-            canvas = Canvas(figure.add_subplot())
-            self.draw(canvas)
-            if titled:
-                canvas.axes.set_title(printable(self.title), loc="left", fontweight="bold")
-            unstamped = dict.fromkeys(
-                ("Creator", "Date", "Format", "Type") if kind == "svg" else ()
-            )
-            figure.savefig(content, format=kind, dpi=_PNG_DPI, metadata=unstamped)
-        if kind == "png":
-            return content.getvalue()
+    def markup(self, *, is_captioned: bool = True) -> Markup:
+        caption = tag("figcaption", self.title) if is_captioned else None
+        note = self.note and tag("p", self.note, class_="note")
+        data = packed(self.whole_spec)
+        return tag("figure", caption, note, data, aria_label=self.title, data_widget="chart")
 
-        def with_tip(group: re.Match[str]) -> str:
-            tip = canvas.tips.get(group[1])
-            return "<g>" + (f"<title>{html.escape(printable(tip))}</title>" if tip else "")
 
-        svg = re.sub(r'<g id="([^"]*)">', with_tip, content.getvalue().decode())
-        return svg[svg.index("<svg") :].translate({0xFFFE: "?", 0xFFFF: "?"}).encode()
+def axis(unit: str, scale: float = 1, **more: Any) -> Spec:
+    """Labels such as `250 µs`. `scale` takes the data to the unit."""
+    figure = _SI.replace("datum.value", f"datum.value * {scale}")
+    return {"labelExpr": f"{figure} + (datum.value ? '{unit}' : '')", "title": None} | more
+
+
+def field(name: str, **more: Any) -> Spec:
+    return {"field": name, "type": "quantitative"} | more
+
+
+def literal(name: str) -> Spec:
+    """A field that holds the colour or the shape itself."""
+    return {"field": name, "type": "nominal", "scale": None}
+
+
+def layer(mark: Spec, rows: list[Spec], **encoding: Spec) -> Spec:
+    return {"mark": mark, "data": {"values": rows}, "encoding": encoding}
+
+
+@singledispatch
+def main_chart(result: object) -> Chart | None:
+    """What a result that is saved as an SVG or a PNG shows."""
+    return None
+
+
+def to_image(result: object, kind: Literal["svg", "png"]) -> bytes:
+    import vl_convert
+
+    if (chart := main_chart(result)) is None:
+        raise InputError(
+            f"there is no chart to save as {kind.upper()}: a roofline needs a device's peaks and"
+            " the FLOPs and bytes of the work, a diff two times, and a history two runs."
+            " -o FILE.html shows all that is known"
+        )
+    frame = {"title": chart.title, "width": _IMAGE_WIDTH, "background": "white", "padding": 16}
+    spec = json.dumps(shown(chart.whole_spec | frame))
+    light = dict(re.findall(r"(--[\w-]+): light-dark\((#\w+),", asset("colors.css")))
+    spec = re.sub(r'"var\((--[\w-]+)\)"', lambda used: f'"{light.get(used[1], GREY)}"', spec)
+    if kind == "png":
+        return vl_convert.vegalite_to_png(spec, scale=_PNG_SCALE, allowed_base_urls=[])
+    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
 
 
 @cache
-def cjk_fonts() -> list[str]:
-    from matplotlib.font_manager import fontManager
+def vega_library() -> str:
+    import vl_convert
 
-    installed = set(fontManager.get_font_names())
-    return [name for name in _CJK_FONTS if name in installed]
-
-
-def label(name: str, most: int = 40) -> str:
-    """A user's text, as a chart can hold it."""
-    return printable(shortened(name, most))
+    return _NOTICE + vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")

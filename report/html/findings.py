@@ -1,0 +1,113 @@
+"""A finding as a card that says what to do, and as a panel that says why."""
+
+from collections.abc import Iterator
+
+from ...basics.units import format_quantity, format_time
+from ...results import Finding
+from ...results.detail import FindingDetail, SourceLine
+from ...texts import text
+from ..cells import share
+from .markup import Content, Markup, prose, tag
+
+_MOST_LINES = 6
+_FOLDERS_SHOWN = 2
+
+
+def title_of(finding: Finding) -> str:
+    return getattr(finding, "title", "") or finding.cause
+
+
+def card(
+    number: int, finding: Finding, detail: FindingDetail, time_ns: float | None, *, is_brief: bool
+) -> Markup:
+    """All of it can be clicked; its button is for the keyboard."""
+    count = len(detail.ops)
+    key = "show-gaps" if detail.is_idle_time else ("show-why", "show-op", "show-ops")[min(count, 2)]
+    return tag(
+        "article",
+        tag("span", str(number), class_="rank"),
+        tag("h3", title_of(finding)),
+        _price(finding, None if is_brief else time_ns),
+        tag("p", _place(finding, detail), class_="place"),
+        None if is_brief or not finding.fix else tag("p", prose(finding.fix), class_="fix"),
+        tag(
+            "footer",
+            tag("button", text(f"page.{key}", count=count), data_selects=f"finding-{number}"),
+            None if is_brief else _labels(finding),
+        ),
+        class_=f"finding is-{finding.severity}" + " brief" * is_brief,
+    )
+
+
+def _price(finding: Finding, time_ns: float | None) -> Markup | None:
+    if not (price_ns := finding.recoverable_ns or finding.cost_ns):
+        return tag("p", tag("small", text("page.no-gain")), class_="gain")
+    key = "page.saves" if finding.recoverable_ns else "page.costs"
+    part = time_ns and text("page.of-the-time", share=share(100 * price_ns / time_ns))
+    figures = tag("small", text(key)), tag("b", format_time(price_ns)), tag("small", part or None)
+    return tag("p", figures, class_="gain")
+
+
+def _place(finding: Finding, detail: FindingDetail) -> str:
+    places = [line.place for line in detail.source_lines if line.place]
+    line = places and _short(places[0])
+    line = text("page.more-lines", line=line, count=len(places) - 1) if places[1:] else line
+    return " · ".join(filter(None, (finding.site or ", ".join(finding.steps[:4]), line)))
+
+
+def _short(place: str) -> str:
+    """A library's file keeps its package's name, which tells it from the user's own."""
+    _, is_installed, inside = place.rpartition("-packages/")
+    return inside if is_installed else "/".join(place.split("/")[-1 - _FOLDERS_SHOWN :])
+
+
+def _labels(finding: Finding) -> Markup:
+    severity = tag("span", text(f"page.severity-{finding.severity}"), class_="severity")
+    confidence = tag("span", text(f"page.confidence-{finding.confidence}"))
+    return tag("span", severity, confidence, tag("code", finding.cause), class_="labels")
+
+
+def panel(number: int, finding: Finding, detail: FindingDetail) -> Iterator[Content]:
+    yield tag("h3", f"{number}. {title_of(finding)}")
+    yield _labels(finding), tag("p", prose(finding.summary))
+    if finding.fix:
+        yield tag("h4", text("page.fix")), tag("p", prose(finding.fix))
+    if lines := detail.source_lines:
+        yield tag("h4", text("page.source-lines"))
+        yield tag("ul", map(_source_line, lines[:_MOST_LINES]), class_="source-lines")
+        if rest := lines[_MOST_LINES:]:
+            rest_pct = share(100 * sum(line.share for line in rest))
+            yield tag("p", text("page.other-lines", count=len(rest), share=rest_pct), class_="note")
+    if figures := [each for each in finding.evidence if each.value is not None]:
+        rows = (
+            tag(
+                "tr",
+                tag("td", tag("code", each.label)),
+                tag("td", format_quantity(each.value, each.unit), class_="number"),
+                tag("td", text(f"page.from-{each.source}"), class_="dim"),
+            )
+            for each in figures
+        )
+        yield tag("h4", text("page.figures")), tag("table", rows, class_="evidence")
+
+
+def _source_line(line: SourceLine) -> Markup:
+    file, _, number = (line.place or "").rpartition(":")
+    place = f"{line.file}:{number}" if line.file else line.place and _short(line.place)
+    code = [
+        tag("mark" if str(at) == number else "span", tag("i", str(at)), written)
+        for at, written in _dedented(line.text)
+    ]
+    return tag(
+        "li",
+        tag("code", place, title=file)
+        if place
+        else tag("span", text("page.no-line"), class_="dim"),
+        tag("b", share(100 * line.share), class_="number"),
+        tag("pre", code, tabindex=0) if code else None,
+    )
+
+
+def _dedented(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    indent = min((len(x) - len(x.lstrip()) for _, x in lines if x.strip()), default=0)
+    return [(number, written[indent:]) for number, written in lines]
