@@ -130,7 +130,9 @@ def diff(
         old, new = (sources.one(run, None if db is None else Path(db)) for run in (before, after))
         result = diff_in_series(old, new, Budgets().of(), sources.series_with(old))
         if detailed:
-            result.details = [run.detail or stored_detail(run) for run in (old, new)]
+            # A store names a PyTorch op by its kernel, so both runs must come from one place.
+            fresh = old.detail and new.detail and [old.detail, new.detail]
+            result.details = fresh or [stored_detail(old), stored_detail(new)]
     result.warnings += dict.fromkeys(sources.warnings)
     return result
 

@@ -27,9 +27,9 @@ from .memory import is_flat, memory_chart
 from .page import Part, markup_of, parts_of
 from .roofline import Point, charted_flops, ideal_points, roofline_chart
 
-_FIRST_FINDINGS, _FINDINGS_SHOWN = 3, 6
+_FIRST_FINDINGS, _FINDINGS_SHOWN = 3, 5
 _OPS_NAMED = 12
-_NOTABLE_SHARE = 0.02
+_NOTABLE_SHARE, _MUCH_UNEXPLAINED = 0.02, 0.25
 
 
 @parts_of.register
@@ -54,7 +54,9 @@ def analysis_parts(
     explorer = _explorer(analysis)
     details = explorer.runs[0].findings
     yield tag("section", _tiles(analysis), class_="tiles")
-    pictures = tag("div", _ledger(analysis, explorer.colors), ladder_markup(analysis, details))
+    attainable_ns = None if _gaps_in_the_ideal(analysis) else analysis.attainable_ns
+    ladder = ladder_markup(analysis, details, attainable_ns)
+    pictures = tag("div", _ledger(analysis, explorer.colors), ladder)
     yield tag("div", tag("section", _findings(analysis, details)), pictures, class_="answer")
     roofline = _roofline(analysis, explorer)
     if explorer.ops or analysis.findings or roofline:
@@ -117,6 +119,15 @@ def _source(analysis: Analysis) -> str:
     )
 
 
+def _gaps_in_the_ideal(analysis: Analysis) -> list[str]:
+    """Why the ideal and the attainable time are not those of the whole step."""
+    shares = {
+        "lacks-work": (unknown := analysis.unknown_work_share or 0) >= _NOTABLE_SHARE and unknown,
+        "covers-part": (covered := analysis.steps_time_share or 1) < 0.5 and covered,
+    }
+    return [text(f"page.{key}", share=share(100 * part)) for key, part in shares.items() if part]
+
+
 def _tiles(analysis: Analysis) -> Iterator[Markup]:
     def tile(key: str, time_ns: float | None, *notes: str | None, doubt: str = "") -> Markup:
         shown = format_time(time_ns) if time_ns else text("page.unknown")
@@ -139,11 +150,7 @@ def _tiles(analysis: Analysis) -> Iterator[Markup]:
     if not (ideal_ns := analysis.ideal_ns):
         yield tile("could-take", None, text("page.no-ideal"))
         return
-    doubts = {
-        "lacks-work": (unknown := analysis.unknown_work_share or 0) >= _NOTABLE_SHARE and unknown,
-        "covers-part": (covered := analysis.steps_time_share or 1) < 0.5 and covered,
-    }
-    said = [text(f"page.{key}", share=share(100 * part)) for key, part in doubts.items() if part]
+    said = _gaps_in_the_ideal(analysis)
     is_comparable = not said and source != "host"
     said += [text("page.device-assumed", device=analysis.device)] * analysis.device_assumed
     if attainable_ns := analysis.attainable_ns:
@@ -160,12 +167,14 @@ def _findings(analysis: Analysis, details: list[FindingDetail]) -> Iterator[Mark
     if not analysis.alarms:
         has_verdict = analysis.ledger and analysis.ledger[0].time_ns is not None
         key = ("no-alarm" if major else "nothing-found") if has_verdict else "no-verdict"
-        yield tag("p", text(f"page.{key}"), class_="verdict")
+        rest = ratio(analysis.ledger[-1].time_ns, analysis.time_ns) if has_verdict else None
+        key = "much-unexplained" if (rest or 0) > _MUCH_UNEXPLAINED else key
+        yield tag("p", text(f"page.{key}", share=share(100 * (rest or 0))), class_="verdict")
     folded: list[Markup] = []
     for number, (finding, detail) in enumerate(zip(analysis.findings, details, strict=True), 1):
         is_first = finding.is_alarm or any(finding is each for each in major[:_FIRST_FINDINGS])
         made = card(number, finding, detail, analysis.time_ns, is_brief=not is_first)
-        if is_first or number <= _FINDINGS_SHOWN:
+        if number <= _FINDINGS_SHOWN or finding.severity != "note":
             yield made
         else:
             folded.append(made)

@@ -34,8 +34,9 @@ _CONFIG: Spec = {
     "title": {"anchor": "start", "color": INK, "fontSize": 15, "offset": 12},
     "legend": {"labelColor": INK, "labelFontSize": 12, "labelLimit": 0, "title": None},
 }
-_NOTICE = """/*! Vega, Vega-Lite and Vega-Embed: Copyright University of Washington Interactive Data Lab.
-BSD-3-Clause, https://github.com/vega/vega/blob/main/LICENSE. They include D3 (ISC, Mike Bostock). */
+_NOTICE = """/*! Vega, Vega-Lite and Vega-Embed are Copyright University of Washington Interactive
+Data Lab, under the BSD-3-Clause licence: https://github.com/vega/vega/blob/main/LICENSE.
+They include D3, Copyright Mike Bostock, under the ISC licence. */
 """
 
 

@@ -158,7 +158,8 @@ def _path(op: OpDetail) -> list[str]:
 
 def _likeness(op: OpDetail) -> Hashable:
     """What an op shares with the same op of the other layers."""
-    return op.layer, _stem(op), op.kind, op.source_line, op.flops and float(f"{op.flops:.2g}")
+    work = f"{op.flops or op.hbm_bytes or 0:.1g}"
+    return op.layer, _stem(op), op.kind, op.source_line, work
 
 
 def _rounded(figure: float | None) -> float | None:

@@ -39,7 +39,9 @@ def _rungs(time_ns: float, gains_ns: Sequence[float]) -> list[Rung]:
     return rungs
 
 
-def ladder_markup(analysis: Analysis, details: Sequence[FindingDetail]) -> Markup | None:
+def ladder_markup(
+    analysis: Analysis, details: Sequence[FindingDetail], attainable_ns: float | None
+) -> Markup | None:
     gains_ns = _gains_ns(analysis, details)
     if not (time_ns := analysis.time_ns) or not any(gains_ns):
         return None
@@ -50,7 +52,7 @@ def ladder_markup(analysis: Analysis, details: Sequence[FindingDetail]) -> Marku
         name = text("page.after-others", count=len(rung.numbers)) if others else name
         selection = None if others else f"finding-{first}"
         bars.append(Bar(name, 0, rung.left_ns, PALE_BLUE, format_time(rung.left_ns), selection))
-    if attainable_ns := analysis.attainable_ns:
+    if attainable_ns:
         bars.append(
             Bar(text("page.attainable"), 0, attainable_ns, BLUE, format_time(attainable_ns))
         )

@@ -5,7 +5,7 @@ from ...texts import text
 from ..document import Table
 from .markup import Markup, escaped, packed, tag
 
-_PAGE_ROWS = 100
+_PAGE_ROWS = 25
 
 
 def plain_table(table: Table, most: int | None = None) -> Markup:

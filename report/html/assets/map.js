@@ -2,7 +2,7 @@
 
 const MAP_PX = 320, HEADING_PX = 20, MOST_BOXES = 40;
 const DISTANCES = [[1.2, "heat-0", "< 1.2×"], [1.5, "heat-1", "1.2–1.5×"], [2, "heat-2", "1.5–2×"], [4, "heat-3", "2–4×"], [Infinity, "heat-4", "> 4×"]];
-const CHANGES = [[0.67, "cool-2", "< −33 %"], [0.95, "cool-1", "−5 %"], [1.05, "heat-0", "±5 %"], [1.5, "heat-2", "+5 %"], [Infinity, "heat-4", "> +50 %"]];
+const CHANGES = [[0.67, "cool-2", "< −33 %"], [0.95, "cool-1", "−33 … −5 %"], [1.05, "heat-0", "±5 %"], [1.5, "heat-2", "+5 … +50 %"], [Infinity, "heat-4", "> +50 %"]];
 
 // Its children are its scopes and its own ops. A scope with one child is joined to it.
 function scopeNode(name, ops, depth) {
