@@ -19,6 +19,12 @@ _ROWS_SHOWN, _METRICS_SHOWN, _NAME_WIDTH = 8, 3, 24
 def export_blocks(analysis: ExportAnalysis, *, complete: bool) -> Iterator[Block]:
     for block in analysis_blocks(_in_general_words(analysis), complete=complete):
         yield Title(f"{block.text} · {analysis.tool}") if isinstance(block, Title) else block
+    yield from kernel_blocks(analysis, complete=complete)
+    if analysis.missing_inputs:
+        yield Bullets(text("report.sharpen"), analysis.missing_inputs)
+
+
+def kernel_blocks(analysis: ExportAnalysis, *, complete: bool) -> Iterator[Block]:
     if analysis.kernels and (complete or analysis.theory_from != "operators"):
         yield _kernels(analysis, complete=complete)
     busy_pct = None if analysis.overview else analysis.metrics.get("busy_pct")
@@ -31,8 +37,6 @@ def export_blocks(analysis: ExportAnalysis, *, complete: bool) -> Iterator[Block
         if (line := _details(analysis, kernel))
     ]:
         yield Paragraph(lines)
-    if analysis.missing_inputs:
-        yield Bullets(text("report.sharpen"), analysis.missing_inputs)
 
 
 @blocks_of.register

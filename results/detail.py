@@ -54,7 +54,6 @@ class FindingDetail:
     source_lines: list[SourceLine]
     own_ns: float = 0
     """The part of the step's time that is charged to it, and to no other finding."""
-    is_idle_time: bool = False
 
 
 class OpSpan(NamedTuple):

@@ -132,5 +132,4 @@ def _finding(
             for charge in case.charges
             if charge.candidate in candidates and not case.is_within_limit(charge.candidate)
         ),
-        is_idle_time=any(not each.ops and "idle_ns" in each.facts for each in folded),
     )

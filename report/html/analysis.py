@@ -1,7 +1,7 @@
 """The page of the main job: the answer, what to fix, and then the explorer."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
@@ -9,52 +9,61 @@ from ...basics.metrics import short_kernel_name
 from ...basics.units import UNKNOWN, format_bytes, format_flops, format_time, quantity, ratio
 from ...results import Analysis, Theory
 from ...results.detail import FindingDetail, OpDetail, RunDetail, SourceLine
+from ...results.exports import ExportAnalysis
 from ...results.search import SearchAnalysis
 from ...texts import first_few, has_text, text
-from ..analysis import analysis_blocks
-from ..cells import share, source_of, table
-from ..dispatch import blocks_of
-from ..document import Block, Table
+from ..analysis import other_figures, verdict
+from ..cells import cause_name, share, source_of, table
+from ..document import Bullets, Paragraph, Table, Title
+from ..exports import kernel_blocks
+from ..first_screen import (
+    first_things,
+    lacks_work,
+    limits_of_the_times,
+    listed_findings,
+    prices_idle_time,
+    times,
+    title,
+    title_of,
+)
 from ..search import next_step_blocks, ranking_blocks
 from .bars import Bar, bars_markup
-from .causes import cause_colors, cause_name
+from .causes import cause_colors
 from .chart import INK, Chart, main_chart
 from .explorer import Explorer, Selection
-from .findings import card, panel, title_of
+from .findings import card, panel
 from .ladder import ladder_markup
 from .markup import Markup, prose, tag
 from .memory import is_flat, memory_chart
-from .page import Part, markup_of, parts_of
+from .page import Part, parts_of
 from .roofline import Point, charted_flops, ideal_points, roofline_chart
 
-_FIRST_FINDINGS, _FINDINGS_SHOWN = 3, 5
+_FINDINGS_SHOWN = 5
 _OPS_NAMED = 12
-_NOTABLE_SHARE, _MUCH_UNEXPLAINED = 0.02, 0.25
 
 
 @parts_of.register
 def search_parts(search: SearchAnalysis) -> Iterator[Part]:
     yield from ranking_blocks(search, complete=True)
     if search.status == "ok":
-        yield from analysis_parts(search, analysis_blocks)
+        yield from analysis_parts(search)
     yield from next_step_blocks(search, complete=True)
 
 
 @parts_of.register
-def analysis_parts(
-    analysis: Analysis, in_words: Callable[..., Iterable[Block]] = blocks_of
-) -> Iterator[Part]:
-    """The terminal's report gives the title, and the remarks that are in no picture."""
-    bare = analysis.model_copy(update={"findings": [], "ledger": [], "steps": [], "ops": []})
-    title, headline, *remarks = in_words(bare, complete=True)
-    yield title
+def analysis_parts(analysis: Analysis) -> Iterator[Part]:
+    tool = [analysis.tool] if isinstance(analysis, ExportAnalysis) else []
+    yield Title(" · ".join([title(analysis).text, *tool]))
     if analysis.status == "failed":
-        yield from (headline, *remarks)
+        yield Paragraph([text("report.failed", error=analysis.error)], "bold red")
         return
+    analysis = _numbered_as_in_the_terminal(analysis)
     explorer = _explorer(analysis)
     details = explorer.runs[0].findings
     yield tag("section", _tiles(analysis), class_="tiles")
-    attainable_ns = None if _gaps_in_the_ideal(analysis) else analysis.attainable_ns
+    if limits := list(limits_of_the_times(analysis)):
+        yield tag("p", "* ", prose(" ".join(limits)), class_="doubt")
+    attainable_ns = None if lacks_work(analysis) else analysis.attainable_ns
     ladder = ladder_markup(analysis, details, attainable_ns)
     pictures = tag("div", _ledger(analysis, explorer.colors), ladder)
     yield tag("div", tag("section", _findings(analysis, details)), pictures, class_="answer")
@@ -66,8 +75,23 @@ def analysis_parts(
         yield replace(_steps(analysis), title=text("chart.steps"))
     if not is_flat(analysis.memory_timeline) and (chart := memory_chart(analysis.memory_timeline)):
         yield chart.markup()
-    if remarks:
-        yield tag("section", tag("h2", text("page.remarks")), map(markup_of, remarks))
+    if isinstance(analysis, ExportAnalysis):
+        for block in kernel_blocks(analysis, complete=True):
+            yield replace(block, title=text("page.kernels")) if isinstance(block, Table) else block
+    remarks = {"other-figures": list(other_figures(analysis)), "sharpen": analysis.missing_inputs}
+    yield from (Bullets(text(f"report.{key}"), lines) for key, lines in remarks.items() if lines)
+
+
+def _numbered_as_in_the_terminal(analysis: Analysis) -> Analysis:
+    """It numbers no notes, so here they come last."""
+    listed = {*map(id, listed_findings(analysis))}
+    order = sorted(
+        range(len(analysis.findings)), key=lambda at: id(analysis.findings[at]) not in listed
+    )
+    detail = analysis.detail
+    detail = detail and replace(detail, findings=[detail.findings[at] for at in order])
+    findings = [analysis.findings[at] for at in order]
+    return analysis.model_copy(update={"findings": findings, "detail": detail})
 
 
 @main_chart.register
@@ -119,67 +143,40 @@ def _source(analysis: Analysis) -> str:
     )
 
 
-def _gaps_in_the_ideal(analysis: Analysis) -> list[str]:
-    """Why the ideal and the attainable time are not those of the whole step."""
-    shares = {
-        "lacks-work": (unknown := analysis.unknown_work_share or 0) >= _NOTABLE_SHARE and unknown,
-        "covers-part": (covered := analysis.steps_time_share or 1) < 0.5 and covered,
-    }
-    return [text(f"page.{key}", share=share(100 * part)) for key, part in shares.items() if part]
-
-
 def _tiles(analysis: Analysis) -> Iterator[Markup]:
-    def tile(key: str, time_ns: float | None, *notes: str | None, doubt: str = "") -> Markup:
-        shown = format_time(time_ns) if time_ns else text("page.unknown")
-        return tag(
-            "div",
-            tag("h2", text(f"page.{key}")),
-            tag("b", shown),
-            tag("p", prose(" ".join(filter(None, notes)))),
-            doubt and tag("p", doubt, class_="doubt"),
-            class_=f"tile {key}",
+    is_doubted = any(limits_of_the_times(analysis))
+    kinds = {text(f"times.{kind}"): kind for kind in ("period", "attainable", "ideal")}
+    for name, time_ns, meaning in times(analysis):
+        kind = kinds.get(name, "takes")
+        mark = (
+            tag("span", "*", class_="doubt")
+            if is_doubted and kind in ("attainable", "ideal")
+            else None
         )
-
-    time_ns, measured = analysis.time_ns, analysis.measured
-    source = measured.timing if analysis.time_source == "measured" else analysis.time_source
-    is_idle = time_ns and (measured.period_ns or 0) > (1 + _NOTABLE_SHARE) * time_ns
-    period = text("page.period", time=format_time(measured.period_ns)) if is_idle else None
-    doubt = text("page.time-is-partial") if analysis.time_is_partial else ""
-    said = text(f"page.time-{source or 'device'}") if time_ns else None
-    yield tile("takes", time_ns, said, period, doubt=doubt)
-    if not (ideal_ns := analysis.ideal_ns):
-        yield tile("could-take", None, text("page.no-ideal"))
-        return
-    said = _gaps_in_the_ideal(analysis)
-    is_comparable = not said and source != "host"
-    said += [text("page.device-assumed", device=analysis.device)] * analysis.device_assumed
-    if attainable_ns := analysis.attainable_ns:
-        times = (time_ns or 0) / attainable_ns
-        faster = text("page.faster", ratio=times) if is_comparable and times >= 1.05 else None
-        yield tile("could-take", attainable_ns, faster, text("page.by-fixes"), doubt=" ".join(said))
-    doubt = text("page.same-doubt") if attainable_ns and said else " ".join(said)
-    yield tile("ideal", ideal_ns, text("page.by-peaks"), doubt=doubt)
+        figure = tag("b", format_time(time_ns) if time_ns else text("page.unknown"), mark)
+        yield tag("div", tag("h2", name), figure, tag("p", prose(meaning)), class_=f"tile {kind}")
 
 
 def _findings(analysis: Analysis, details: list[FindingDetail]) -> Iterator[Markup]:
-    major = [finding for finding in analysis.findings if finding.severity != "note"]
-    yield tag("h2", text("page.what-to-fix"))
-    if not analysis.alarms:
-        has_verdict = analysis.ledger and analysis.ledger[0].time_ns is not None
-        key = ("no-alarm" if major else "nothing-found") if has_verdict else "no-verdict"
-        rest = ratio(analysis.ledger[-1].time_ns, analysis.time_ns) if has_verdict else None
-        key = "much-unexplained" if (rest or 0) > _MUCH_UNEXPLAINED else key
-        yield tag("p", text(f"page.{key}", share=share(100 * (rest or 0))), class_="verdict")
-    folded: list[Markup] = []
-    for number, (finding, detail) in enumerate(zip(analysis.findings, details, strict=True), 1):
-        is_first = finding.is_alarm or any(finding is each for each in major[:_FIRST_FINDINGS])
-        made = card(number, finding, detail, analysis.time_ns, is_brief=not is_first)
-        if number <= _FINDINGS_SHOWN or finding.severity != "note":
-            yield made
-        else:
-            folded.append(made)
-    if folded:
+    first, listed = len(first_things(analysis)), len(listed_findings(analysis))
+    cards = [
+        card(
+            at + 1,
+            finding,
+            detail,
+            analysis.time_ns,
+            is_brief=at >= (first or min(listed, 1)) and not finding.is_alarm,
+        )
+        for at, (finding, detail) in enumerate(zip(analysis.findings, details, strict=True))
+    ]
+    shown = max(listed, _FINDINGS_SHOWN)
+    said = " ".join(verdict(analysis)) or (not cards and text("page.no-verdict"))
+    yield tag("h2", text("page.what-to-fix" if first else "page.findings"))
+    yield from cards[:shown]
+    if folded := cards[shown:]:
         yield tag("details", tag("summary", text("page.smaller", count=len(folded))), folded)
+    if said:
+        yield tag("p", prose(said), class_="verdict")
 
 
 def _ledger(analysis: Analysis, colors: dict[str, str]) -> Markup | None:
@@ -204,7 +201,8 @@ def _ledger(analysis: Analysis, colors: dict[str, str]) -> Markup | None:
 def _of_findings(analysis: Analysis, details: list[FindingDetail]) -> Iterator[Selection]:
     for number, (finding, detail) in enumerate(zip(analysis.findings, details, strict=True), 1):
         name, content = f"{number}. {title_of(finding)}", panel(number, finding, detail)
-        yield Selection(f"finding-{number}", name, content, detail.ops or None, detail.is_idle_time)
+        is_idle = prices_idle_time(finding) and not detail.ops
+        yield Selection(f"finding-{number}", name, content, detail.ops or None, is_idle)
 
 
 def _of_ledger(analysis: Analysis, explorer: Explorer) -> Iterator[Selection]:

@@ -1,18 +1,12 @@
-"""A ledger line's name and colour, which are the same in every picture of a page."""
+"""A ledger line's colour, which is the same in every picture of a page."""
 
 from collections.abc import Iterable
 from itertools import cycle
 
-from ...texts import has_text, text
 from .chart import BLUE, GREY, PALE_BLUE
 
 _FIXED = {"ideal": BLUE, "practical-limit": PALE_BLUE, "unexplained": GREY, "idle": "var(--idle)"}
 _PALETTE = [f"var(--cause-{number})" for number in range(1, 8)]
-
-
-def cause_name(cause: str) -> str:
-    """A user's rule or a vendor's may have no name but its id."""
-    return text(f"page-cause.{cause}") if has_text(f"page-cause.{cause}") else cause
 
 
 def cause_colors(causes: Iterable[str]) -> dict[str, str]:

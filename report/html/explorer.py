@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ...basics.terminal import shortened
 from ...results.detail import OpDetail, RunDetail, StepTimeline
 from ...texts import text
-from .causes import cause_name
+from ..cells import cause_name
 from .chart import PALE_BLUE, Chart, Spec
 from .markup import Content, Markup, packed, tag
 from .roofline import Point

@@ -7,14 +7,11 @@ from ...results import Finding
 from ...results.detail import FindingDetail, SourceLine
 from ...texts import text
 from ..cells import share
+from ..first_screen import prices_idle_time, title_of
 from .markup import Content, Markup, prose, tag
 
 _MOST_LINES = 6
 _FOLDERS_SHOWN = 2
-
-
-def title_of(finding: Finding) -> str:
-    return getattr(finding, "title", "") or finding.cause
 
 
 def card(
@@ -22,7 +19,9 @@ def card(
 ) -> Markup:
     """All of it can be clicked; its button is for the keyboard."""
     count = len(detail.ops)
-    key = "show-gaps" if detail.is_idle_time else ("show-why", "show-op", "show-ops")[min(count, 2)]
+    key = ("show-gaps" if prices_idle_time(finding) else "show-why", "show-op", "show-ops")[
+        min(count, 2)
+    ]
     return tag(
         "article",
         tag("span", str(number), class_="rank"),

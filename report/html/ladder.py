@@ -7,9 +7,9 @@ from ...basics.units import format_time
 from ...results import Analysis
 from ...results.detail import FindingDetail
 from ...texts import text
+from ..first_screen import title_of
 from .bars import Bar, bars_markup
 from .chart import BLUE, INK, PALE_BLUE
-from .findings import title_of
 from .markup import Markup, tag
 
 _MOST_RUNGS = 5

@@ -8,13 +8,14 @@ from ...basics.units import NS_PER_S, format_time
 from ...results import Theory
 from ...results.nightly import CheckReport, Diff, History, OpChange, Series
 from ...texts import text
+from ..cells import cause_name
 from ..dispatch import blocks_of
 from ..document import Title
 from ..nightly.cells import day_of, op_label, op_sentence, signed_percent, signed_time
 from ..nightly.diff import diff_details, diff_summary
 from ..nightly.history import overview, runs_blocks, series_summary, series_title
 from .bars import Bar, bars_chart, bars_markup
-from .causes import cause_colors, cause_name
+from .causes import cause_colors
 from .chart import BLUE, GREEN, GREY, INK, RED, Chart, axis, field, layer, literal, main_chart
 from .explorer import Explorer, Selection
 from .markup import Markup, tag

@@ -29,7 +29,7 @@ def show(browser, tmp_path):
     def opened(result, width=1366, **options):
         viewport = {"width": width, "height": 800}
         page = browser.new_page(offline=True, viewport=viewport, reduced_motion="reduce", **options)
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(30_000)
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", lambda error: events.append(str(error)))
         page.on("request", lambda sent: sent.is_navigation_request() or events.append(sent.url))

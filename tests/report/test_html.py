@@ -287,7 +287,7 @@ def test_images(cli, tmp_path):
     status, _, err = cli(FIXTURES / "cpu_trace", "-o", tmp_path / "none.png")
     assert status == 2 and "no chart to save" in err and not (tmp_path / "none.png").exists()
     diff = api.diff(FIXTURES / "attention_fused", FIXTURES / "attention_slow")
-    assert "Ops that are not fused" in render(diff, "svg")
+    assert "ops that are not fused" in render(diff, "svg")
     assert "peak 71.3 MB" in render(api.memory(FIXTURES / "synthetic_tpu"), "svg")
 
 
