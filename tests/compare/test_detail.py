@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import pytest
 from nights import write_timeline
-from samples import ATTENTION_STEPS, FIXTURES
+from samples import ATTENTION_STEPS, FIXTURES, SHARED, needs_shared
 from torch_traces import Trace, tensor
 from tpuperf_gap import api
 from tpuperf_gap.compare.detail.source_text import add_source_text
@@ -164,9 +164,27 @@ def test_a_file_for_perfetto(cli, tmp_path):
 def test_perfetto_keeps_names_as_text_and_overlaps_apart(tmp_path):
     api.analyze(write_timeline(tmp_path / "odd", {HOSTILE: 5}), trace=tmp_path / "odd.json.gz")
     assert HOSTILE in {event["name"] for event in slices_of(tmp_path / "odd.json.gz")}
-    for name in ("synthetic_training", "synthetic_gpu"):
-        api.analyze(FIXTURES / name, trace=tmp_path / "trace.json.gz")
-        assert any(event["args"].get("ideal_ns") for event in slices_of(tmp_path / "trace.json.gz"))
+    trace = Trace()
+    for start_us in (1, 3):  # each kernel takes 5
+        trace.operator("aten::relu", start_us, tensor(64, 64))
+    api.analyze(trace.save(tmp_path / "host.pt.trace.json"), trace=tmp_path / "trace.json.gz")
+    assert len({event["tid"] for event in slices_of(tmp_path / "trace.json.gz")}) == 2
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["jax_gpt_plain_attention", "torch_gpt_2_bf16"])
+def test_a_gpus_file_for_perfetto(tmp_path, name):
+    api.analyze(SHARED / "h100" / name, trace=tmp_path / "trace.json.gz")
+    slices = slices_of(tmp_path / "trace.json.gz")
+    ops = [event for event in slices if "cause" in event["args"]]
+    assert "missing-fusion" in {event["args"]["cause"] for event in ops}
+    longest = max(ops, key=lambda event: event["dur"])
+    assert 0 < longest["args"]["ideal_ns"] < 1e3 * longest["dur"]
+    # JAX's file has the kernel's own line too, which must be on the same clock.
+    twins = [
+        e for e in slices if abs(e["ts"] - longest["ts"]) + abs(e["dur"] - longest["dur"]) < 0.01
+    ]
+    assert len(twins) == (2 if name.startswith("jax") else 1)
 
 
 def test_perfetto_needs_a_timeline_and_spares_a_profile(cli, tmp_path):

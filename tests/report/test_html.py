@@ -199,7 +199,6 @@ def test_sorting_keeps_trees_and_totals(show):
 
     page = show(api.compute(FIXTURES / "synthetic_training"))
     tree = page.locator(".table", has=page.get_by_role("button", name="scope", exact=True)).last
-    tree.get_by_role("searchbox").fill("mlp")
     before = list(paths(tree))
     tree.locator("th button").nth(1).dblclick()
     assert max(map(len, before)) > 1 and before != list(paths(tree))
