@@ -19,6 +19,7 @@ from tpuperf_gap import api
 from tpuperf_gap.ingest.distant.errands import FileTask, run_errand
 from tpuperf_gap.ingest.distant.parquet import pack
 from tpuperf_gap.ingest.recognize import Kind
+from tpuperf_gap.ingest.timeline.wanted import Wanted
 from tpuperf_gap.ingest.workers import Share, Workers
 
 HOSTS, FEW_HOSTS = 256, 8
@@ -58,7 +59,7 @@ def main(capture, size_bytes):
             os.link(path, folder / f"host{number}.xplane.pb")
         few_hosts_s, worker_s = core_seconds(client, folder)
         with Workers(1) as workers:
-            errand = FileTask(path, path.name, size_bytes, Kind.XPLANE, keep_events=False)
+            errand = FileTask(path, path.name, size_bytes, Kind.XPLANE, Wanted())
             parcel = pack(run_errand(errand, workers, Path(scratch), Share(1)))
 
     file_s, host_s = worker_s / FEW_HOSTS, (few_hosts_s - one_host_s) / (FEW_HOSTS - 1)

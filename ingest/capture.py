@@ -1,5 +1,6 @@
 """Reads one capture: every file through its reader. A bad file among good ones is skipped."""
 
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +18,7 @@ from .eval_result import read_eval_result
 from .profile import Profile
 from .reading import Reading
 from .recognize import Kind
+from .timeline.wanted import EVERYTHING, Wanted
 from .timeline_files import read_timelines
 
 _NO_DEVICE_OPS = (
@@ -32,33 +34,31 @@ def read_profile(
     keep_events: bool = True,
     accept_empty: bool = False,
     op_spans: bool = False,
+    wanted: Wanted | None = None,
 ) -> Profile:
     """Without `keep_events`, a timeline's events are reduced to ops and then dropped.
 
     With `accept_empty`, a timeline with no device ops is a warning and not an error.
     With `op_spans`, it keeps when each op ran, in one typical execution at the least.
+    `wanted` says in more detail what `keep_events` says.
     """
+    wanted = wanted or (EVERYTHING if keep_events else Wanted())
+    wanted = replace(wanted, op_spans=True) if op_spans else wanted
     if not str(path).strip():
         raise InputError("the profile's path is empty")
     if not is_url(path):
-        return _read(Path(path), None, run, keep_events, accept_empty, op_spans)
+        return _read(Path(path), None, run, wanted, accept_empty)
     with mirrored(str(path)) as mirror:
-        profile = _read(mirror.path, mirror, run, keep_events, accept_empty, op_spans)
+        profile = _read(mirror.path, mirror, run, wanted, accept_empty)
     mirror.rename(profile)
     return profile
 
 
 def _read(
-    path: Path,
-    mirror: Mirror | None,
-    run: str | None,
-    keep_events: bool,
-    accept_empty: bool,
-    op_spans: bool,
+    path: Path, mirror: Mirror | None, run: str | None, wanted: Wanted, accept_empty: bool
 ) -> Profile:
     capture = discover(path, run)
-    reading = Reading(path, capture, keep_events)
-    reading.op_spans = op_spans
+    reading = Reading(path, capture, wanted)
     members = [member.path for member in capture.export.members] if capture.export else []
     paths = [item.path for item in capture.files]
     paths += [file for member in members for file in (member, *member.rglob("*"))]

@@ -31,15 +31,21 @@ class Profile:
     _held_bytes: int = 0
 
     def add(self, table: str, rows: Rows, **constants: object) -> None:
+        if len(rows):
+            self.batches.append(
+                (table, self.held(rows) if isinstance(rows, Table) else rows, constants)
+            )
+
+    def held(self, rows: Table) -> Table:
+        """The same rows, on disk if there is no more room for them in memory."""
         if (
             isinstance(rows, pa.Table)
             and (size_bytes := rows.get_total_buffer_size()) > _SMALL_BYTES
         ):
             self._held_bytes += size_bytes
             with needing_room(self.path):
-                rows = spill(rows) if self._held_bytes > _HELD_BYTES else rows
-        if len(rows):
-            self.batches.append((table, rows, constants))
+                return spill(rows) if self._held_bytes > _HELD_BYTES else rows
+        return rows
 
     def has(self, table: str) -> bool:
         return any(name == table for name, _, _ in self.batches)

@@ -13,14 +13,14 @@ from .hlo.module import Module
 from .hlo.selection import Program, split_program_name
 from .profile import Profile
 from .recognize import Kind
+from .timeline.wanted import Wanted
 
 
 class Reading:
-    def __init__(self, path: Path, capture: Capture, keep_events: bool) -> None:
+    def __init__(self, path: Path, capture: Capture, wanted: Wanted) -> None:
         self.profile = Profile(path, capture.name, warnings=list(capture.notes))
         self.profile.steps_files = capture.steps_files
-        self.capture, self.keep_events = capture, keep_events
-        self.op_spans = False
+        self.capture, self.wanted = capture, wanted
         self.problems = {item.path: item.problem for item in capture.files if item.problem}
         self.hosts: dict[Path, str] = {}
         self.modules: list[tuple[str, Module]] = []

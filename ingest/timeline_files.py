@@ -35,7 +35,7 @@ def conclude_timelines(reading: Reading, modules: list[Module], collectives: lis
     """Adds the tables that had to wait for the HLO."""
     profile = reading.profile
     for host, intervals in reading.intervals.items():
-        for table, rows in reduce_steps(intervals, pairs_of(collectives)).items():
+        for table, rows in reduce_steps(intervals, pairs_of(collectives), reading.wanted).items():
             profile.add(table, rows, host=host)
     for path, host in reading.hosts.items():
         if host not in reading.gpu_events:
@@ -44,15 +44,11 @@ def conclude_timelines(reading: Reading, modules: list[Module], collectives: lis
 
         with reading.skipping(path), explained(path):
             reduced = reduce_gpus(
-                reading.gpu_events.pop(host),
-                modules,
-                pairs_of(collectives),
-                op_spans=reading.op_spans,
+                reading.gpu_events.pop(host), modules, pairs_of(collectives), reading.wanted
             )
             profile.warnings += [each for each in reduced.warnings if each not in profile.warnings]
             for table, rows in reduced.tables.items():
-                if reading.keep_events or table != "raw_step_ops":
-                    profile.add(table, rows, host=host)
+                profile.add(table, rows, host=host)
 
 
 def _read_all(
@@ -65,7 +61,7 @@ def _read_all(
         task = partial(
             reduce_file,
             is_xplane=kind is Kind.XPLANE,
-            keep_events=reading.keep_events,
+            wanted=reading.wanted,
             workers=workers,
             share=share,
         )
@@ -116,7 +112,7 @@ def _add_timeline(reading: Reading, path: Path, timeline: Timeline, reduced: Red
         reading.gpu_events[host] = reduced.gpu_events
         _note_gpu_programs(reading, reduced)
     elif reduced.intervals:
-        reading.intervals[host] = reduced.intervals
+        reading.intervals[host] = {name: profile.held(t) for name, t in reduced.intervals.items()}
     wanted = ["program_id", "module", "name", "category", "expression"]
     for ops in pieces(reduced.tables["ops"]):
         columns = ops.select(wanted).to_pydict().values()

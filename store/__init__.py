@@ -6,7 +6,7 @@ from .files import WAIT_S, is_store_file
 from .migration import FORMAT_VERSION
 from .query import QueryResult
 from .room import needing_room
-from .spool import Spilled, Spool, Table, expose, fetch, pieces, spill
+from .spool import Spilled, Spool, Table, expose, fetch, gathered, pieces, spill
 
 __all__ = [
     "EVENT_TABLES",
@@ -21,6 +21,7 @@ __all__ = [
     "bound_memory",
     "expose",
     "fetch",
+    "gathered",
     "is_store_file",
     "needing_room",
     "pieces",

@@ -17,21 +17,23 @@ from .migration import is_current, migrate, view_as_current
 from .query import QueryResult, run_query
 from .references import ALL_RUNS, matching_runs, one_run
 from .room import needing_room, scratch_folder
-from .schema import comment_statements, table_statements, view_statements
+from .schema import comment_statements, table_statements, unbatching_statements, view_statements
 from .spool import Spilled, Table, expose, fetch
 
 Row = dict[str, Any]
 EVENT_TABLES = (
     *("raw_planes", "raw_lines", "raw_event_types", "raw_stat_types"),
-    *("raw_events", "raw_stats"),
+    *("raw_events", "raw_stats", "raw_event_batches", "raw_stat_batches"),
 )
 """The timelines themselves: most of a run's size, and none of its summary."""
-_PER_EVENT_TABLES = ("raw_step_ops", "allocator_events", "launches")
+_PER_EVENT_TABLES = ("raw_step_ops", "raw_step_op_batches", "allocator_events", "launches")
 """Made from the events, and as large."""
 _OF_THE_FILE = (duckdb.OperationalError, duckdb.FatalException, duckdb.ConnectionException)
 _READS_CATALOG = re.compile(r"duckdb_|information_schema|pg_|pragma|describe|show", re.I)
 _STORES_AT_ONCE = 2
 """One in memory, and the file that keeps its run."""
+_FOR_BULK = "SET disabled_compression_methods = 'rle'; SET write_buffer_row_group_count = 1"
+"""Trying run lengths takes a third of the time, and bit-packing does as well on runs."""
 _AMONG = "WHERE run_id IN (SELECT unnest(?::VARCHAR[]))"
 
 
@@ -66,7 +68,7 @@ class Store:
         self._file = None if self.path is None else StoreFile(self.path, wait_s, on_wait)
         if self._file is None:
             self._connection = connect(":memory:", folder=self._folder)
-            self._connection.execute(table_statements())
+            self._connection.execute(table_statements() + unbatching_statements())
             return
         with self._explained():
             self._connection = self._file.connect(self._folder, read_only=read_only)
@@ -164,7 +166,7 @@ class Store:
     def drop_events(self, run_ids: Sequence[str]) -> int:
         """Returns how many there were."""
         counted = (
-            f"SELECT count(*) AS n FROM _stored.{t} {_AMONG}" for t in ("raw_events", "launches")
+            f"SELECT count(*) AS n FROM _stored.{t} {_AMONG}" for t in ("all_events", "launches")
         )
         events = sum(self.rows(statement, run_ids)[0]["n"] for statement in counted)
         for table in (*EVENT_TABLES, *_PER_EVENT_TABLES):
@@ -184,7 +186,8 @@ class Store:
             except UnicodeEncodeError:
                 rows = pa.Table.from_pydict(_storable(columns))
         if isinstance(rows, Spilled) and not self._is_bounded:
-            bound_memory(self._connection, usable_cores(), _STORES_AT_ONCE)
+            bound_memory(self._connection, usable_cores(), 1 if self.path else _STORES_AT_ONCE)
+            self._connection.execute(_FOR_BULK)
             self._is_bounded = True
         extra = "".join(f", ${name} AS {name}" for name in constants)
         with self._explained():

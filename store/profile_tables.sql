@@ -136,6 +136,12 @@ CREATE TABLE _stored.raw_step_ops (
     total_time_ns DOUBLE, self_time_ns DOUBLE
 );
 
+-- The same, up to 32 in a row. An empty `total_ps` is as `self_ps`, and empty `occurrences` are 1.
+CREATE TABLE _stored.raw_step_op_batches (
+    run_id VARCHAR, host VARCHAR, step_id BIGINT, op_ids INTEGER[], self_ps BIGINT[], total_ps BIGINT[],
+    occurrences BIGINT[]
+);
+
 -- Each collective of each program, once however it is wrapped or split (compiler).
 CREATE TABLE _stored.collectives (
     run_id VARCHAR, -- The run

@@ -13,6 +13,6 @@ SELECT
     t.occurrences, -- In this step
     t.total_time_ns, -- In this step, nested ops included
     t.self_time_ns -- In this step, nested ops left out
-FROM _stored.raw_step_ops t
+FROM _stored.step_op_times t
 JOIN _stored.step_times s USING (run_id, host, step_id)
 JOIN _stored.ops o USING (run_id, host, op_id);

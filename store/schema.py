@@ -46,6 +46,10 @@ def table_statements() -> str:
     return _source("tables.sql")
 
 
+def unbatching_statements() -> str:
+    return _source("unbatched.sql")
+
+
 def view_statements() -> str:
     """They replace any older view of the same name."""
     plain = (
@@ -53,7 +57,7 @@ def view_statements() -> str:
         for view in public_views()
         if view.is_plain_table
     )
-    statements = "\n".join([*plain, _source("views.sql")])
+    statements = "\n".join([unbatching_statements(), *plain, _source("views.sql")])
     return re.sub(r"^CREATE (?=VIEW|MACRO)", "CREATE OR REPLACE ", statements, flags=re.M)
 
 
@@ -75,4 +79,5 @@ def comment_statements() -> str:
 
 def schema_digest() -> str:
     """Changes with any table, view or comment."""
-    return hashlib.sha256((_source("tables.sql") + _source("views.sql")).encode()).hexdigest()[:16]
+    sources = _source("tables.sql") + unbatching_statements() + _source("views.sql")
+    return hashlib.sha256(sources.encode()).hexdigest()[:16]

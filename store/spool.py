@@ -1,7 +1,8 @@
 """Rows of any number: in memory while they are few, and else in temporary Parquet files."""
 
 import glob
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -17,6 +18,15 @@ _ROWS_AT_ONCE = 1 << 17
 _numbers = count()
 
 
+def _integer_columns(schema: pa.Schema) -> Iterator[str]:
+    """As Parquet names them."""
+    for name, kind in zip(schema.names, schema.types, strict=True):
+        if pa.types.is_int64(kind):
+            yield name
+        elif kind == pa.large_list(pa.int64()):
+            yield f"{name}.list.element"
+
+
 class _Part:
     """Its file lasts as long as it does."""
 
@@ -25,7 +35,15 @@ class _Part:
         self.path = Path(folder.path, f"{next(_numbers)}.parquet")
         import pyarrow.parquet as pq
 
-        pq.write_table(table, self.path, _ROWS_AT_ONCE, compression="lz4", use_dictionary=False)
+        pq.write_table(
+            table,
+            self.path,
+            _ROWS_AT_ONCE,
+            compression="lz4",
+            use_dictionary=False,
+            write_statistics=False,
+            column_encoding=dict.fromkeys(_integer_columns(table.schema), "DELTA_BINARY_PACKED"),
+        )
 
     def __del__(self) -> None:
         self.path.unlink(missing_ok=True)
@@ -73,6 +91,15 @@ class Spool:
             return pa.concat_tables(self._held) if self._held else self._empty
         self._write()
         return Spilled(self._parts)
+
+
+def gathered(parts: Iterable[Mapping[str, Table]]) -> dict[str, Table]:
+    """The tables of each name, joined."""
+    spools = defaultdict[str, Spool](Spool)
+    for tables in parts:
+        for name, rows in tables.items():
+            spools[name].add(rows)
+    return {name: spool.rows() for name, spool in spools.items()}
 
 
 def spill(table: pa.Table) -> Spilled:

@@ -308,6 +308,23 @@ CREATE TABLE _stored.raw_stat_types (
     name VARCHAR
 );
 
+-- An xplane's events, up to 32 in a row, since DuckDB's time to write goes by the number of values.
+-- A list is empty where no event has that field, and -1 stands for one that lacks it. `self_ps` is
+-- empty where each is the event's duration.
+CREATE TABLE _stored.raw_event_batches (
+    run_id VARCHAR, source_id INTEGER, line INTEGER, first_event BIGINT, event_types INTEGER[],
+    offsets_ps BIGINT[], durations_ps BIGINT[], occurrences BIGINT[], device_offsets_ps BIGINT[],
+    device_durations_ps BIGINT[], self_ps BIGINT[]
+);
+
+-- Those events' numeric stats, but for the two device times. A row has values of one type. Where
+-- `owners` is empty, they are the events from `first_owner` on.
+CREATE TABLE _stored.raw_stat_batches (
+    run_id VARCHAR, source_id INTEGER, stat_type INTEGER, first_owner BIGINT, owners BIGINT[],
+    int_values BIGINT[], uint_values UBIGINT[], double_values DOUBLE[], ref_stat_types INTEGER[]
+);
+
+-- The events that the Cython reader did not read, and those of older formats.
 CREATE TABLE _stored.raw_events (
     run_id VARCHAR, source_id INTEGER, event BIGINT, line INTEGER, event_type INTEGER,
     offset_ps BIGINT, duration_ps BIGINT, occurrences BIGINT, device_offset_ps BIGINT,

@@ -55,7 +55,7 @@ SELECT
     coalesce(e.device_duration_ps, e.duration_ps) / 1e3 AS duration_ns, -- By the device's clock where the event has that
     e.self_ps / 1e3 AS self_time_ns, -- Less the events wholly inside it on its line
     coalesce(e.occurrences, 1) AS occurrences -- Above 1 for an aggregated event
-FROM _stored.raw_events e
+FROM _stored.all_events e
 JOIN lines l USING (run_id, source_id, line)
 JOIN _stored.raw_planes p USING (run_id, source_id, plane)
 JOIN _stored.sources f USING (run_id, source_id)
@@ -67,19 +67,27 @@ WITH owned AS (
     SELECT *, owner AS event_id, NULL::VARCHAR AS plane FROM _stored.raw_stats WHERE owner_kind = 'event'
     UNION ALL
     SELECT s.*, e.event, NULL FROM _stored.raw_stats s
-    JOIN _stored.raw_events e ON e.run_id = s.run_id AND e.source_id = s.source_id AND e.event_type = s.owner
+    JOIN _stored.all_events e ON e.run_id = s.run_id AND e.source_id = s.source_id AND e.event_type = s.owner
     WHERE s.owner_kind = 'type'
     UNION ALL
     SELECT s.*, NULL, p.name FROM _stored.raw_stats s
     JOIN _stored.raw_planes p ON p.run_id = s.run_id AND p.source_id = s.source_id AND p.plane = s.owner
     WHERE s.owner_kind = 'plane'
+    UNION ALL BY NAME
+    FROM _stored.batched_stats
+    UNION ALL BY NAME
+    SELECT run_id, source_id, event AS event_id, 'device_offset_ps' AS own_name, device_offset_ps AS int_value
+    FROM _stored.batched_events WHERE device_offset_ps IS NOT NULL
+    UNION ALL BY NAME
+    SELECT run_id, source_id, event AS event_id, 'device_duration_ps' AS own_name, device_duration_ps AS int_value
+    FROM _stored.batched_events WHERE device_duration_ps IS NOT NULL
 )
 SELECT
     s.run_id, -- The run
     s.source_id, -- Joins to sources
     s.event_id, -- Joins to events; NULL for a plane's stat
     s.plane, -- The plane, for a plane's stat
-    t.name, -- The stat's name
+    coalesce(t.name, s.own_name) AS name, -- The stat's name
     coalesce(s.int_value::HUGEINT, s.uint_value) AS int_value, -- Set for an integer
     s.double_value, -- Set for a float
     coalesce(s.text_value, r.name) AS text_value, -- Set for a string, with references resolved

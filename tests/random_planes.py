@@ -70,3 +70,45 @@ def random_plane(rng, name, executions=12):
         counter.stats.add(metadata_id=SPILLS, int64_value=rng.randrange(4))
         traced.events.add(metadata_id=rng.choice(TRACED), offset_ps=start, duration_ps=7)
     return plane
+
+
+def with_steps(rng, plane):
+    """Makes some ops collectives, and adds their spans, time scales, and perhaps a Steps line."""
+    names = ["all-reduce", "all-gather-start", "all-gather-done", "send", "all-to-all-start"]
+    for key, name in enumerate([*names, "infeed", "copy-start", "train 7"], 20):
+        plane.event_metadata[key].name = name
+        plane.event_metadata[key].stats.add(metadata_id=PROGRAM, uint64_value=1)
+    plane.stat_metadata[20].name = "Time Scale Multiplier"
+    spans, steps = plane.lines.add(name="Async XLA Ops"), plane.lines.add(name="Steps")
+    has_spans, has_offsets, starts = rng.random() < 0.5, rng.random() < 0.7, set()
+    for event in plane.lines[1].events:
+        # Of runs that start together, SQL takes any.
+        if rng.random() < 0.4 and event.offset_ps not in starts:
+            event.metadata_id = rng.randrange(20, 27)
+            starts.add(event.offset_ps)
+        del event.stats[0 if not has_offsets else 2 :]
+        event.stats.add(metadata_id=20, double_value=rng.choice([1, 0.5]))
+        if has_spans and event.metadata_id in (23, 26):
+            spans.events.append(_event(rng, event.metadata_id, event.offset_ps, rng.randrange(90)))
+    now = rng.randrange(500)
+    for _ in range(rng.choice([0, 15])):
+        steps.events.add(
+            metadata_id=27, offset_ps=now, duration_ps=(length := rng.randrange(1, 200))
+        )
+        now += length + rng.choice([0, 9])
+    return plane
+
+
+def random_host(rng):
+    plane = XPlane(name="/host:CPU")
+    names = ["PjitFunction(f)", "DataLoader", "TransferToDevice", "mine", "MemoryAllocation"]
+    for key, name in enumerate(names):
+        plane.event_metadata[key].name = name
+    plane.stat_metadata[2].name = "requested_bytes"
+    line, now = plane.lines.add(name="main"), 0
+    for _ in range(150):
+        event = line.events.add(metadata_id=rng.randrange(5), offset_ps=now)
+        event.duration_ps = rng.randrange(40)
+        event.stats.add(metadata_id=2, int64_value=rng.randrange(9))
+        now += event.duration_ps + rng.randrange(9)
+    return plane

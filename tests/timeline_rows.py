@@ -6,9 +6,12 @@ from collections import Counter
 from tpuperf_gap.ingest.timeline.files import reduce_file
 from tpuperf_gap.ingest.timeline.reduce import STATS_USED, reduce_timeline
 from tpuperf_gap.ingest.timeline.scratch import scratch_database
+from tpuperf_gap.ingest.timeline.wanted import Wanted
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
 from tpuperf_gap.ingest.workers import Share, Workers
 from tpuperf_gap.store import pieces
+
+MAIN_JOB = Wanted()
 
 
 def listed(table):
@@ -34,17 +37,17 @@ def reduced_rows(reduced):
     return tables, reduced.embedded_hlo, reduced.dropped_events, reduced.started_ns
 
 
-def reduced_by_sql(path):
+def reduced_by_sql(path, wanted=MAIN_JOB):
     """Whole, through protobuf and with no Cython."""
     with Workers(1) as workers, scratch_database(workers) as scratch:
-        timeline = read_with_protobuf(path, STATS_USED)
-        return reduced_rows(reduce_timeline(timeline, scratch, all_counters=False))
+        timeline = read_with_protobuf(path, None if wanted.contents else STATS_USED)
+        return reduced_rows(reduce_timeline(timeline, scratch, wanted))
 
 
-def reduced_by_the_main_job(path):
+def reduced_by_the_main_job(path, wanted=MAIN_JOB):
     with Workers(2) as workers:
         _, reduced = reduce_file(
-            path, is_xplane=True, keep_events=False, workers=workers, share=Share(2)
+            path, is_xplane=True, wanted=wanted, workers=workers, share=Share(2)
         )
     return reduced_rows(reduced)
 

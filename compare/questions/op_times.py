@@ -30,7 +30,7 @@ _SUMS = """
     FROM (FROM _stored.ops WHERE run_id = ?) o {rest} GROUP BY ALL
 """
 _IN_STEPS = """
-    JOIN (FROM _stored.raw_step_ops SEMI JOIN ({steps}) USING (run_id, host, step_id)) t
+    JOIN (FROM _stored.step_op_times SEMI JOIN ({steps}) USING (run_id, host, step_id)) t
     USING (host, op_id)
 """
 _AMOUNTS = ("occurrences", "total_time_ns", "self_time_ns")

@@ -13,6 +13,7 @@ from ..recognize import Kind
 from ..timeline.files import reduce_file
 from ..timeline.reduce import Reduced
 from ..timeline.tables import Timeline
+from ..timeline.wanted import Wanted
 from ..workers import Share, Workers
 from .storage import RemoteFile
 
@@ -25,7 +26,7 @@ class FileTask:
     size_bytes: int
     read_as: Kind | None
     """None where only its digest is wanted."""
-    keep_events: bool
+    wanted: Wanted
 
 
 @dataclass
@@ -50,7 +51,7 @@ def run_errand(errand: FileTask, workers: Workers, scratch: Path, share: Share) 
                 outcome.timeline = reduce_file(
                     path,
                     is_xplane=errand.read_as is Kind.XPLANE,
-                    keep_events=errand.keep_events,
+                    wanted=errand.wanted,
                     workers=workers,
                     share=share,
                 )

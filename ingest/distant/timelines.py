@@ -23,7 +23,7 @@ class DistantTimelines:
     ) -> None:
         self.paths = reading.files(Kind.XPLANE, Kind.TRACE)
         self._remote = mirror.files if mirror else {}
-        self._keep_events, self._run, self._stack = reading.keep_events, run, stack
+        self._wanted, self._run, self._stack = reading.wanted, run, stack
         self._digests: dict[Path, bytes] = {}
 
     def outcomes(self, paths: list[Path], read_as: Kind | None) -> Iterator[Outcome]:
@@ -33,7 +33,7 @@ class DistantTimelines:
                 str(path),
                 path.stat().st_size,
                 read_as,
-                self._keep_events,
+                self._wanted,
             )
             for path in paths
         ]

@@ -45,10 +45,11 @@ cdef class Buffer:
     cdef Buffer field_of_each(self, size_t record_bytes, size_t at):
         """Of records that are made of 8-byte fields: the column of field number `at`."""
         cdef Buffer column = Buffer()
-        cdef size_t record
-        column.reserve(self.size // record_bytes * 8)
-        for record in range(self.size // record_bytes):
-            column.extend(self.data + record * record_bytes + 8 * at, 8)
+        cdef size_t record, count = self.size // record_bytes
+        column.reserve(8 * count)
+        column.size = 8 * count
+        for record in range(count):
+            (<int64_t*>column.data)[record] = (<int64_t*>(self.data + record * record_bytes))[at]
         return column
 
     cdef list columns(self, size_t record_bytes):
@@ -99,8 +100,8 @@ cdef class RowIndex:
         return out_of_memory() if self.slots == NULL else 0
 
     cdef inline int64_t* slot(self, int64_t key) noexcept nogil:
-        cdef uint64_t at = <uint64_t>key * 0x9E3779B97F4A7C15ULL
-        at = (at ^ (at >> 32)) & self.mask
+        # Most ids are small and dense, and keep their order.
+        cdef uint64_t at = key + ((<uint64_t>key >> 12) * 0x9E3779B97F4A7C15ULL >> 32) & self.mask
         while self.slots[2 * at + 1] and self.slots[2 * at] != key:
             at = (at + 1) & self.mask
         return self.slots + 2 * at
@@ -156,71 +157,30 @@ cdef class Tally:
         return 0
 
     cdef inline int32_t* slot(self, const int64_t* key) noexcept nogil:
-        cdef uint64_t at = 0
-        cdef int part
-        for part in range(4):
-            at = (at ^ <uint64_t>key[part]) * 0x9E3779B97F4A7C15ULL
-            at ^= at >> 32
-        at &= self.mask
+        cdef uint64_t at = (
+            <uint64_t>key[0] * 0x9E3779B97F4A7C15ULL + <uint64_t>key[1] * 0xC2B2AE3D27D4EB4FULL
+            + <uint64_t>key[2] * 0x165667B19E3779F9ULL + <uint64_t>key[3] * 0x85EBCA77C2B2AE63ULL
+        )
+        at = (at ^ (at >> 32)) & self.mask
         while self.slots[at] and memcmp((<Sums*>self.rows.data)[self.slots[at] - 1].key, key, 32):
             at = (at + 1) & self.mask
         return self.slots + at
 
+    cdef inline int add_to(self, int at, const Sums* more) noexcept nogil:
+        cdef Sums* row = <Sums*>self.rows.data + at
+        cdef int part
+        for part in range(3):
+            row.sums[part] += more.sums[part]
+        row.least = min(row.least, more.least)
+        return at
+
     cdef inline int add(self, const Sums* more) except -1 nogil:
         """Returns the key's row."""
         cdef int32_t* slot = self.slot(more.key)
-        cdef Sums* row
-        cdef int part
         if slot[0]:
-            row = <Sums*>self.rows.data + slot[0] - 1
-            for part in range(3):
-                row.sums[part] += more.sums[part]
-            row.least = min(row.least, more.least)
-            return slot[0] - 1
+            return self.add_to(slot[0] - 1, more)
         self.rows.extend(more, sizeof(Sums))
         slot[0] = self.count()
         if <uint64_t>slot[0] > self.mask // 2:
             self.reindex(2 * (self.mask + 1))
         return self.count() - 1
-
-
-ctypedef struct Entry:
-    int64_t row
-    double value
-
-
-@cython.final
-cdef class Lists:
-    """A list of doubles for each row of a Tally."""
-
-    cdef Buffer entries
-
-    def __cinit__(self):
-        self.entries = Buffer()
-
-    def __len__(self):
-        return self.entries.size // sizeof(Entry)
-
-    cdef inline int add(self, int64_t row, double value) except -1 nogil:
-        cdef Entry entry = Entry(row, value)
-        return self.entries.extend(&entry, sizeof(Entry))
-
-    cdef tuple take(self, size_t rows):
-        """Arrow's offsets and values. It is then empty."""
-        cdef Buffer offsets = Buffer(), values = Buffer()
-        cdef Entry* entries = <Entry*>self.entries.data
-        cdef size_t at, count = len(self)
-        cdef int64_t* places
-        offsets.reserve(8 * (rows + 2))
-        values.reserve(8 * count)
-        with nogil:
-            places = <int64_t*>memset(offsets.data, 0, 8 * (rows + 2))
-            for at in range(count):
-                places[entries[at].row + 2] += 1
-            for at in range(1, rows + 1):
-                places[at + 1] += places[at]
-            for at in range(count):  # each row's start moves up to its end: the next one's start
-                (<double*>values.data)[places[entries[at].row + 1]] = entries[at].value
-                places[entries[at].row + 1] += 1
-        offsets.size, values.size, self.entries.size = 8 * (rows + 1), 8 * count, 0
-        return offsets, values

@@ -13,6 +13,11 @@ from libc.string cimport memcmp, memcpy, memmove, memset
 
 include "_wire.pyx"
 include "_columns.pyx"
+include "_lists.pyx"
 include "_metadata.pyx"
 include "_events.pyx"
+include "_event_rows.pyx"
+include "_census.pyx"
+include "_op_log.pyx"
 include "_sampler.pyx"
+include "_sweep.pyx"

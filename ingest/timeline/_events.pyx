@@ -1,6 +1,7 @@
 # Part of _decoder.pyx: a line's events, read piece by piece, and how they nest.
 
-cdef int64_t TIME_LIMIT = 1LL << 61  # keeps start + duration from overflowing
+cdef extern from *:
+    const int64_t TIME_LIMIT "(1LL << 61)"  # keeps start + duration from overflowing
 
 
 ctypedef struct Interval:
@@ -45,20 +46,37 @@ cdef inline int outer_first(const void* left, const void* right) noexcept nogil:
 
 cdef inline void sort_intervals(Buffer records, size_t record_bytes) noexcept nogil:
     """Records that begin with an Interval, and are no larger than an Event. Most are in order."""
-    cdef size_t at, count = records.size // record_bytes, swaps_left = count
+    cdef size_t at, count = records.size // record_bytes, bytes_left = 8 * records.size
     cdef uint8_t* record
+    cdef uint8_t* place
     cdef Event spare
     for at in range(1, count):
-        record = records.data + at * record_bytes
-        while record > records.data and outer_first(record - record_bytes, record) > 0:
-            if not swaps_left:
-                qsort(records.data, count, record_bytes, outer_first)
-                return
+        place = record = records.data + at * record_bytes
+        while place > records.data and outer_first(place - record_bytes, record) > 0:
+            place -= record_bytes
+        if <size_t>(record - place) > bytes_left:
+            qsort(records.data, count, record_bytes, outer_first)
+            return
+        if place < record:
             memcpy(&spare, record, record_bytes)
-            memcpy(record, record - record_bytes, record_bytes)
-            record -= record_bytes
-            memcpy(record, &spare, record_bytes)
-            swaps_left -= 1
+            memmove(place + record_bytes, place, record - place)
+            memcpy(place, &spare, record_bytes)
+            bytes_left -= record - place
+
+
+cdef inline int64_t latest_by(
+    Buffer records, size_t record_bytes, int64_t time, int64_t hint
+) noexcept nogil:
+    """The last of some sorted Intervals that starts by `time`, or -1. It is near `hint`."""
+    cdef int64_t low = 0, high = records.size // record_bytes, middle, stride = 1
+    while low < high:
+        middle = hint if low <= hint < high else (low + high) // 2
+        if (<Interval*>(records.data + middle * record_bytes)).start <= time:
+            low, hint = middle + 1, hint + stride
+        else:
+            high, hint = middle, hint - stride
+        stride = min(2 * stride, high)
+    return low - 1
 
 
 cdef void drop_first(Buffer records, size_t size) noexcept nogil:
@@ -67,7 +85,22 @@ cdef void drop_first(Buffer records, size_t size) noexcept nogil:
         records.size -= size
 
 
-cdef inline int read_event(PlaneIndex plane, Span rest, Event* event, Buffer kept) except -1 nogil:
+cdef inline int64_t stated_length(const Event* event) noexcept nogil:
+    return event.device_duration if event.device_duration >= 0 else event.duration
+
+
+cdef inline int64_t type_row_of(PlaneIndex plane, Span event) except -2 nogil:
+    cdef Field field
+    cdef int64_t metadata_id = 0
+    while next_field(&event, &field):
+        if field.tag == 1 << 3 | VARINT:
+            metadata_id = field.value
+    return plane.type_rows.get(metadata_id)
+
+
+cdef inline int read_event(
+    PlaneIndex plane, Span rest, Event* event, Buffer kept, uint8_t role_of_all
+) except -1 nogil:
     """Leaves the stats that are wanted in `kept`. The row and the line are the caller's to set."""
     cdef Field field
     cdef Stat stat
@@ -79,7 +112,7 @@ cdef inline int read_event(PlaneIndex plane, Span rest, Event* event, Buffer kep
         if field.tag == 4 << 3 | DELIMITED:
             plane.read_stat(field.body, &stat)
             role = plane.roles.data[stat.type_row] if stat.type_row >= 0 else plane.role_of_unknown
-            if role & KEEP:
+            if (role | role_of_all) & KEEP:
                 kept.extend(&stat, sizeof(Stat))
             if role & DEVICE_OFFSET and (stat.kind == UINT or stat.kind == INT):
                 device_offset = stat.number
@@ -96,7 +129,7 @@ cdef inline int read_event(PlaneIndex plane, Span rest, Event* event, Buffer kep
     event.type_row, event.occurrences = plane.type_rows.get(metadata_id), occurrences
     event.offset, event.duration = offset, duration
     event.device_offset, event.device_duration = device_offset, device_duration
-    event.self_time = clamp(device_duration if device_duration >= 0 else duration, 0)
+    event.self_time = clamp(stated_length(event), 0)
     event.nested.start = clamp(device_offset if device_offset >= 0 else offset, -TIME_LIMIT)
     event.nested.end = event.nested.start + event.self_time
     return 0
@@ -115,6 +148,10 @@ cdef class Nest:
         if event.occurrences >= 0:  # an aggregated event has no place in time
             return self.done.extend(event, sizeof(Event))
         return self.waiting.extend(event, sizeof(Event))
+
+    cdef inline bint is_full(self, Span piece, int64_t held_back) noexcept nogil:
+        """Of a long line, as many are settled at once as stay in the processor's cache."""
+        return piece.end - piece.start >= 1 << 17 and self.waiting.size // sizeof(Event) // 8 > <size_t>held_back
 
     cdef inline Event* innermost(self) noexcept nogil:
         return <Event*>(self.parents.data + self.parents.size) - 1 if self.parents.size else NULL
@@ -140,7 +177,10 @@ cdef class Nest:
                 parent = self.innermost()
             if parent != NULL:
                 parent.self_time = max(parent.self_time - event.self_time, 0)
-            self.parents.extend(event, sizeof(Event))
+            if at + 1 < count and event.nested.end < event[1].nested.end:  # it holds no other
+                self.done.extend(event, sizeof(Event))
+            else:
+                self.parents.extend(event, sizeof(Event))
         drop_first(self.waiting, count * sizeof(Event))
         return 0
 
@@ -149,64 +189,3 @@ cdef class Nest:
         while self.parents.size:
             self.close_innermost()
         return 0
-
-
-@cython.final
-cdef class EventRows:
-    """Lines' events as columns, inner events first. Its methods raise ValueError and Disorder."""
-
-    cdef public int64_t next_row
-    cdef PlaneIndex plane
-    cdef int64_t line, held_back
-    cdef Nest nest
-    cdef StatColumns stats
-    cdef Buffer kept, other_fields
-
-    def __cinit__(self):
-        self.nest, self.stats, self.kept = Nest(), StatColumns(), Buffer()
-        self.plane, self.other_fields = PlaneIndex(Buffer(), DROP), Buffer()
-
-    @property
-    def size_bytes(self):
-        text_bytes = self.stats.text.data.size + self.stats.blob.data.size
-        return self.nest.done.size + 6 * self.stats.owner.size + text_bytes
-
-    def begin_line(self, PlaneIndex plane not None, int64_t line, int64_t held_back):
-        self.plane, self.line, self.held_back = plane, line, max(held_back, 0)
-        self.other_fields, self.nest.waiting.size, self.nest.parents.size = Buffer(), 0, 0
-
-    def feed(self, const uint8_t[::1] piece):
-        """Returns how many bytes it has read."""
-        cdef Span whole = span_of(piece), rest = whole
-        cdef const uint8_t* began = whole.start
-        cdef Field field
-        cdef Event event
-        cdef size_t at
-        with nogil:
-            while whole_field(&rest, &field):
-                if field.tag == 4 << 3 | DELIMITED:
-                    read_event(self.plane, field.body, &event, self.kept)
-                    event.line, event.nested.row = self.line, self.next_row
-                    for at in range(self.kept.size // sizeof(Stat)):
-                        self.stats.add(self.next_row, <Stat*>self.kept.data + at)
-                    self.nest.add(&event)
-                    self.next_row += 1
-                else:
-                    self.other_fields.extend(began, rest.start - began)
-                began = rest.start
-            self.nest.settle(self.held_back)
-        return began - whole.start
-
-    def end_line(self):
-        """Returns the line's fields that are not events."""
-        with nogil:
-            self.nest.finish()
-        return bytes(self.other_fields)
-
-    def take(self):
-        """The columns of Event from `row` on, and the stats. It then holds neither."""
-        columns = [
-            self.nest.done.field_of_each(sizeof(Event), at) for at in range(2, sizeof(Event) // 8)
-        ]
-        stats, self.stats, self.nest.done.size = self.stats, StatColumns(), 0
-        return columns, stats

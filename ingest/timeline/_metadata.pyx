@@ -5,6 +5,7 @@ cdef enum Role:  # what becomes of an event's stat
     KEEP = 1
     DEVICE_OFFSET = 2
     DEVICE_DURATION = 4
+    TIME_SCALE = 8
 
 cdef enum:  # XStat's field numbers
     DOUBLE = 2
@@ -41,6 +42,9 @@ cdef class StatColumns:
         return self.blob.add(
             stat.payload if stat.kind == BYTES or stat.kind == COMPRESSED else no_bytes()
         )
+
+    cdef size_t size_bytes(self) noexcept:
+        return 6 * self.owner.size + self.text.data.size + self.blob.data.size
 
 
 @cython.final
@@ -241,6 +245,8 @@ cdef class Metadata:
             role |= DEVICE_OFFSET
         elif equals(name, "device_duration_ps", 18):
             role |= DEVICE_DURATION
+        elif equals(name, "Time Scale Multiplier", 21):
+            role |= TIME_SCALE
         index.stat_type_rows.put(key, self.stat_type_id.count())
         self.roles.extend(&role, 1)
         self.stat_type_plane.add(plane)

@@ -4,12 +4,14 @@
 cdef enum Use:  # of a kind of event, as in types.sql
     COUNTER = 1
     WAIT = 2
+    ANY_COUNTER = 3  # of a line
 
 cdef enum:
     LIST_LENGTH = 256  # as in samples.sql
 
-cdef int64_t NONE = -1
-cdef int64_t EVER = 3 * TIME_LIMIT
+cdef extern from *:
+    const int64_t NONE "(-1LL)"
+    const int64_t EVER "(3LL << 61)"
 
 
 ctypedef struct Execution:
@@ -23,6 +25,9 @@ ctypedef struct Execution:
 ctypedef struct Kind:  # of event
     int64_t label
     int64_t use
+    bint is_one_op  # no other label's samples join its own
+    int64_t program  # one of the kinds whose executions are of the same program
+    int64_t kinds_that_ran  # of that one
     int64_t first_execution
     int64_t last_execution
     int64_t later_batch
@@ -33,6 +38,11 @@ ctypedef struct Kind:  # of event
     double occurrences
     double total
     double self_time
+    int64_t long_batch  # and that batch's row
+    int row
+    int64_t scale_stat
+    double scaled
+    double scaled_time
 
 
 ctypedef struct Running:  # an op, to which counters may belong
@@ -40,22 +50,6 @@ ctypedef struct Running:  # an op, to which counters may belong
     int64_t end
     int64_t label
     int64_t batch
-
-
-cdef inline int64_t latest_by(
-    Buffer records, size_t record_bytes, int64_t time, int64_t hint
-) noexcept nogil:
-    """The last of some sorted Intervals that starts by `time`, or NONE."""
-    cdef int64_t low = 0, high = records.size // record_bytes, middle
-    cdef int tries = 0
-    while low < high:
-        middle = hint + tries if tries < 3 and low <= hint + tries < high else (low + high) // 2
-        tries += 1
-        if (<Interval*>(records.data + middle * record_bytes)).start <= time:
-            low = middle + 1
-        else:
-            high = middle
-    return low - 1
 
 
 cdef inline double number_of(Stat* stat) noexcept nogil:
@@ -74,28 +68,34 @@ cdef class Sampler:
     many bytes it has read. All raise ValueError and Disorder.
     """
 
-    cdef Tally batches  # (batch, label, list, -): occurrences, total time, self time, start
+    cdef Tally batches  # (batch, label, list, samples dropped): occurrences, total time, self time, start
     cdef readonly Lists each_self_time
     cdef Lists odd_occurrences
     cdef readonly Tally counters  # (batch, label, kind, stat type): sum, weighted sum, covered
     cdef readonly Tally costs  # (kind, stat type, -, -): sum, count
     cdef readonly StatColumns texts  # what else ops' events say of their kind, once each
+    cdef readonly OpLog ops_in_order, late_ops
     cdef readonly int64_t earliest, latest  # of the counters in the last piece
     cdef PlaneIndex plane
     cdef Buffer kinds, executions, running, kept
     cdef Tally known_texts
     cdef Nest nest
-    cdef bint has_counters
+    cdef bint has_counters, is_logging, is_thinning
     cdef int64_t held_back, first_id, events, origin, window_start, window_end
-    cdef int64_t ops_in_window
+    cdef int64_t ops_in_window, last_logged
     cdef int64_t entered, left, counted  # where the last searches ended
 
     def __cinit__(
         self, PlaneIndex plane not None, kinds, int64_t first_id, bint has_counters,
-        int64_t held_back,
+        bint is_logging, bint is_thinning, int64_t held_back,
     ):
-        """`kinds` has (row, label, use) of event types. Executions get ids from `first_id` up."""
-        cdef Kind blank = Kind(NONE, 0, NONE, NONE, NONE, 0, NONE, 0, 0, 0, 0)
+        """`kinds` has each event type's row and first four fields. Executions' ids start at `first_id`."""
+        cdef Kind blank
+        memset(&blank, 0, sizeof(Kind))
+        blank.label = blank.first_execution = blank.last_execution = blank.later_batch = NONE
+        blank.execution = blank.long_batch = NONE
+        self.ops_in_order, self.late_ops, self.last_logged = OpLog(), OpLog(), -EVER
+        self.is_logging, self.is_thinning = is_logging, is_thinning
         self.plane, self.has_counters, self.held_back = plane, has_counters, max(held_back, 1)
         self.batches, self.counters, self.known_texts = Tally(), Tally(), Tally()
         self.each_self_time, self.odd_occurrences = Lists(), Lists()
@@ -106,10 +106,11 @@ cdef class Sampler:
         for _ in range(plane.type_count):
             self.kinds.extend(&blank, sizeof(Kind))
         rows = range(plane.first_type_row, plane.first_type_row + plane.type_count)
-        for row, label, use in kinds:
-            if row not in rows or label not in rows:
+        for row, label, use, is_one_op, program in kinds:
+            if row not in rows or label not in rows or program not in rows:
                 raise IndexError("a kind of another plane")
             self.kind(row).label, self.kind(row).use = label, use
+            self.kind(row).is_one_op, self.kind(row).program = is_one_op, program
 
     @property
     def running_ops(self):
@@ -134,7 +135,7 @@ cdef class Sampler:
 
     cdef inline int read(self, Span body, Event* event) except -1 nogil:
         """1 if its kind is known. Its offset is then from the plane's start."""
-        read_event(self.plane, body, event, self.kept)
+        read_event(self.plane, body, event, self.kept, DROP)
         if event.offset < -TIME_LIMIT or TIME_LIMIT < max(
             event.offset, event.duration, event.device_duration
         ):
@@ -168,6 +169,7 @@ cdef class Sampler:
             self.execution(at).span.row = self.first_id + at
             if self.kind(self.execution(at).kind).first_execution == NONE:
                 self.kind(self.execution(at).kind).first_execution = at
+                self.kind(self.kind(self.execution(at).kind).program).kinds_that_ran += 1
             self.kind(self.execution(at).kind).last_execution = at
         return count
 
@@ -198,10 +200,14 @@ cdef class Sampler:
         with nogil:
             while self.next_event(&rest, &body):
                 if self.read(body, &event):
-                    self.note_facts(event.type_row)
+                    if self.kept.size:
+                        self.note_facts(&event)
                     if self.has_counters:
                         self.note_running(&event)
                 self.nest.add(&event)
+                if self.nest.is_full(whole, self.held_back):
+                    self.nest.settle(self.held_back)
+                    self.add_done_ops()
             self.nest.settle(self.held_back)
             self.add_done_ops()
         return rest.start - whole.start
@@ -213,14 +219,46 @@ cdef class Sampler:
             self.add_done_ops()
             for at in range(self.plane.type_count):
                 self.take_sample(self.plane.first_type_row + at)
+                self.note_time_scale(self.plane.first_type_row + at)
+            for at in range(<int64_t>self.batches.count()):
+                self.shorten(at)
 
-    cdef inline int note_facts(self, int64_t type_row) except -1 nogil:
+    cdef int note_time_scale(self, int64_t label) except -1 nogil:
+        cdef Kind* kind = self.kind(label)
+        cdef Sums fact
+        memset(&fact, 0, sizeof(Sums))
+        fact.key[0], fact.key[1] = label, kind.scale_stat
+        fact.sums[0], fact.sums[1] = kind.scaled, kind.scaled_time
+        return self.costs.add(&fact) if kind.scaled_time else 0
+
+    cdef int shorten(self, int64_t row) except -1 nogil:
+        """A long batch has all of an op's samples but those of two executions."""
+        cdef Sums* batch = <Sums*>self.batches.rows.data + row
+        cdef Samples* occurrences = self.odd_occurrences.of(row)
+        cdef int64_t count = self.each_self_time.of(row).size
+        if batch.key[2] == NONE:
+            while 0 < occurrences.size < count:
+                self.odd_occurrences.add(row, 1)
+            thin(occurrences)
+            thin(self.each_self_time.of(row))
+            batch.key[3] = count - self.each_self_time.of(row).size
+        return 0
+
+    cdef inline int note_facts(self, const Event* event) except -1 nogil:
+        cdef int64_t type_row = event.type_row
+        cdef Kind* label = self.kind(self.kind(type_row).label)
         cdef Sums fact
         cdef Stat* stat
         cdef size_t at, byte, known
         cdef uint64_t digest
         for at in range(self.kept.size // sizeof(Stat)):
             stat = <Stat*>self.kept.data + at
+            if stat.type_row >= 0 and self.plane.roles.data[stat.type_row] & TIME_SCALE:
+                if DOUBLE <= stat.kind <= INT and isfinite(number_of(stat)):
+                    label.scale_stat = stat.type_row
+                    label.scaled += number_of(stat) * event.self_time
+                    label.scaled_time += event.self_time
+                continue
             memset(&fact, 0, sizeof(Sums))
             fact.key[0], fact.key[1] = type_row, stat.type_row
             if DOUBLE <= stat.kind <= INT:
@@ -247,6 +285,8 @@ cdef class Sampler:
             label = self.kind(event.type_row).label if event.type_row >= 0 else NONE
             if label == NONE:
                 continue
+            if self.is_logging:
+                self.log(event, label)
             sums, execution = self.kind(label), self.execution_at(event.offset, &self.left)
             if execution == NONE:
                 self.add_sample(
@@ -266,6 +306,17 @@ cdef class Sampler:
         self.nest.done.size = 0
         return 0
 
+    cdef inline int log(self, const Event* event, int64_t label) except -1 nogil:
+        cdef OpEvent op = OpEvent(
+            Interval(event.offset, event.offset + event.duration, label),
+            event.nested.end - event.nested.start, event.self_time, max(event.device_offset, -1),
+            max(event.occurrences, 1),
+        )
+        if event.offset < self.last_logged:
+            return self.late_ops.add(&op)
+        self.last_logged = event.offset
+        return self.ops_in_order.add(&op)
+
     cdef inline int take_sample(self, int64_t label) except -1 nogil:
         cdef Kind* sums = self.kind(label)
         cdef Execution* execution
@@ -284,22 +335,42 @@ cdef class Sampler:
         int64_t start,
     ) except -1 nogil:
         cdef Sums sample
+        cdef Kind* kind = self.kind(label)
         cdef int row
-        self.kind(label).samples += batch != NONE
-        sample.key[0], sample.key[1] = batch, label
-        sample.key[2], sample.key[3] = self.kind(label).samples // LIST_LENGTH, 0
         sample.sums[0], sample.sums[1], sample.sums[2] = occurrences, total, self_time
         sample.least = start
-        row = self.batches.add(&sample)
+        if batch != NONE and batch == kind.long_batch:
+            row = self.batches.add_to(kind.row, &sample)
+        else:
+            kind.samples += batch != NONE
+            sample.key[0], sample.key[1], sample.key[3] = batch, label, 0
+            sample.key[2] = NONE if self.is_long(batch, kind) else kind.samples // LIST_LENGTH
+            row = self.batches.add(&sample)
+            if sample.key[2] == NONE:
+                kind.long_batch, kind.row = batch, row
         if batch != NONE:
             self.each_self_time.add(row, self_time)
             if occurrences != 1:
                 self.odd_occurrences.add(row, occurrences)
         return 0
 
+    cdef inline bint is_long(self, int64_t batch, const Kind* label) noexcept nogil:
+        cdef Kind* program
+        if batch == NONE or not self.is_thinning or not label.is_one_op:
+            return False
+        program = self.kind(self.execution(batch - self.first_id).kind)
+        if self.kind(program.program).kinds_that_ran > 1:
+            return False
+        return program.later_batch == batch - self.first_id
+
     def take_batches(self):
-        """Their columns, and their lists of self times and of occurrences other than one."""
-        rows = self.batches.count()
+        """Their columns, and their lists of self times and of occurrences other than one.
+
+        Lists are thinned only if none was taken before `finish_ops`.
+        """
+        rows, self.is_thinning = self.batches.count(), False
+        for at in range(self.plane.type_count):
+            self.kind(self.plane.first_type_row + at).long_batch = NONE
         return self.batches.take(), self.each_self_time.take(rows), self.odd_occurrences.take(rows)
 
     def take_executions(self, size_t first, size_t count):
@@ -348,13 +419,8 @@ cdef class Sampler:
         return rest.start - whole.start
 
     cdef inline int is_for(self, int64_t use, Span event) except -1 nogil:
-        cdef Field field
-        cdef int64_t metadata_id = 0, row
-        while next_field(&event, &field):
-            if field.tag == 1 << 3 | VARINT:
-                metadata_id = field.value
-        row = self.plane.type_rows.get(metadata_id)
-        return row >= 0 and self.kind(row).use == use
+        cdef int64_t row = type_row_of(self.plane, event)
+        return row >= 0 and (self.kind(row).use == use or use == ANY_COUNTER and self.kind(row).label != NONE)
 
     cdef inline int count(self, int64_t use, Event* event) except -1 nogil:
         cdef Running* op

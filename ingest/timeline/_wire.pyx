@@ -1,5 +1,9 @@
 # Part of _decoder.pyx: protobuf's wire format.
 
+cdef extern from "Python.h" nogil:
+    const bint IS_LITTLE_ENDIAN "PY_LITTLE_ENDIAN"
+    int trailing_zeros "__builtin_ctzll"(unsigned long long)
+
 cdef enum:
     VARINT = 0
     FIXED64 = 1
@@ -22,14 +26,22 @@ cdef int malformed(const char* cause) except -1 with gil:
     raise ValueError(cause.decode())
 
 
-cdef inline bint read_varint(Span* rest, uint64_t* value) noexcept nogil:
+cdef bint read_long_varint(Span* rest, uint64_t* value) noexcept nogil:
     cdef const uint8_t* at = rest.start
     cdef const uint8_t* end = rest.end
-    cdef uint64_t result = 0
+    cdef uint64_t result = 0, stops
     cdef int shift = 0
-    if at < end and at[0] < 0x80:
-        value[0], rest.start = at[0], at + 1
-        return True
+    if end - at >= 8 and IS_LITTLE_ENDIAN:  # up to eight bytes at once, with no loop to mispredict
+        memcpy(&result, at, 8)
+        stops = ~result & 0x8080808080808080ULL
+        if stops:
+            rest.start = at + (trailing_zeros(stops) + 1 >> 3)
+            result &= stops ^ (stops - 1)
+            result = result & 0x007F007F007F007FULL | (result & 0x7F007F007F007F00ULL) >> 1
+            result = result & 0x00003FFF00003FFFULL | (result & 0x3FFF00003FFF0000ULL) >> 2
+            value[0] = result & 0x000000000FFFFFFFULL | (result & 0x0FFFFFFF00000000ULL) >> 4
+            return True
+        result = 0
     if end - at > 10:
         end = at + 10
     while at < end:
@@ -40,6 +52,20 @@ cdef inline bint read_varint(Span* rest, uint64_t* value) noexcept nogil:
         at += 1
         shift += 7
     return False
+
+
+cdef inline bint read_varint(Span* rest, uint64_t* value) noexcept nogil:
+    cdef Span copy  # so that the caller's may stay in registers
+    cdef uint64_t number
+    if rest.start < rest.end and rest.start[0] < 0x80:
+        value[0] = rest.start[0]
+        rest.start += 1
+        return True
+    copy = rest[0]
+    if not read_long_varint(&copy, &number):
+        return False
+    value[0], rest.start = number, copy.start
+    return True
 
 
 cdef inline const char* read_field(Span* rest, Field* field) noexcept nogil:

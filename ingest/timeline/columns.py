@@ -6,11 +6,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from ._decoder import Buffer, Metadata, StatColumns, Strings
+from ._decoder import Batches, Buffer, Metadata, StatColumns, Strings
 from .tables import SCHEMAS, Inflater
 
 # XStat's field numbers.
 _DOUBLE, _UINT, _INT, _TEXT, _BYTES, _REF, _COMPRESSED = range(2, 9)
+_NUMERIC = {
+    _INT: ("int_values", pa.int64()),
+    _UINT: ("uint_values", pa.uint64()),
+    _DOUBLE: ("double_values", pa.float64()),
+    _REF: ("ref_stat_types", pa.int64()),
+}
 _LARGEST = (1 << 63) - 1
 
 
@@ -18,6 +24,29 @@ def numbers(column: Buffer, kind: Any = None, valid: Buffer | None = None) -> An
     data = pa.py_buffer(column)
     buffers = [valid and pa.py_buffer(valid), data]
     return pa.Array.from_buffers(kind or pa.int64(), data.size // 8, buffers)
+
+
+def list_array(offsets: Buffer, values: Buffer, kind: Any = None) -> Any:
+    return pa.LargeListArray.from_arrays(numbers(offsets), numbers(values, kind))
+
+
+def records_table(fields: str, columns: list[Buffer]) -> pa.Table:
+    """`fields` names the columns. A double's name ends in a point, and `_` is left out."""
+    return pa.table(
+        {
+            name.rstrip("."): numbers(column, pa.float64() if name.endswith(".") else None)
+            for name, column in zip(fields.split(), columns, strict=True)
+            if name != "_"
+        }
+    )
+
+
+def batches_table(batches: Batches, keys: tuple[str, str], lists: tuple[str, ...]) -> pa.Table:
+    key_columns, buffers = batches.take()
+    table = records_table(" ".join(key or "_" for key in keys), key_columns)
+    for name, pair in zip(lists, buffers, strict=True):
+        table = table.append_column(name, list_array(*pair))
+    return table
 
 
 def _optional(column: Buffer) -> Any:
@@ -94,6 +123,22 @@ def stats_table(stats: StatColumns) -> pa.Table:
         _blobs(stats.blob, pa.large_binary(), of_kind(_BYTES)),
     ]
     return pa.Table.from_arrays(arrays, schema=SCHEMAS["event_stats"])
+
+
+def stat_batches_table(by_kind: dict[int, Batches]) -> pa.Table:
+    """Each row has one list of values. The others are NULL."""
+    tables: list[pa.Table] = []
+    for kind, batches in by_kind.items():
+        keys, (values, owners) = batches.take()
+        table = records_table("stat_type first_owner", keys)
+        table = table.append_column("owners", list_array(*owners))
+        for other, (name, value_type) in _NUMERIC.items():
+            nulls = pa.nulls(len(table), pa.large_list(value_type))
+            table = table.append_column(
+                name, list_array(*values, value_type) if other == kind else nulls
+            )
+        tables.append(table)
+    return pa.concat_tables(tables)
 
 
 def _replaced(text: Any, where: Any, values: list[str]) -> Any:

@@ -24,8 +24,11 @@ CREATE MACRO platform_of(plane_name) AS CASE
     WHEN plane_name LIKE '/host:CPU%' THEN 'cpu'
 END;
 
+CREATE MACRO program_of(module) AS coalesce(nullif(regexp_extract(module, '\((\d+)\)$', 1), ''), module);
+
 CREATE MACRO is_op_text(name) AS name IN ('hlo_category', 'tf_op', 'source', 'source_stack');
 CREATE MACRO is_op_cost(name) AS name IN ('flops', 'model_flops', 'bytes_accessed');
+CREATE MACRO is_time_scale(name) AS name = 'Time Scale Multiplier';
 CREATE MACRO is_counter_unit(name) AS name IN ('% util', 'spills', 'fills');
 
 -- What events say of their kind. A custom call's cost may vary, and then its mean counts, as in XProf.
@@ -40,9 +43,10 @@ CREATE TABLE found_executions (
 
 -- A sample is an op's self time and occurrences in one execution. A row has an op's samples, and
 -- their sums, in a batch of executions that are all counted or all not. `execution` is one of those.
+-- The lists may be thinned to a few values that have the same quartiles.
 CREATE TABLE op_batches (
     plane BIGINT, execution BIGINT, label BIGINT, occurrences DOUBLE, total_ps DOUBLE, self_ps DOUBLE,
-    start_ps BIGINT, each_self_ps DOUBLE[], occurrences_other_than_one DOUBLE[]
+    start_ps BIGINT, samples BIGINT, each_self_ps DOUBLE[], occurrences_other_than_one DOUBLE[]
 );
 
 CREATE TABLE counter_samples (

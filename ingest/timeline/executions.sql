@@ -14,7 +14,7 @@ WITH lasts AS (
 SELECT DISTINCT l.execution
 FROM lasts l JOIN found_executions f USING (kind) JOIN op_batches b ON b.execution = f.execution
 GROUP BY l.execution, l.executions, b.label
-HAVING sum(len(b.each_self_ps)) = l.executions - 1 AND NOT bool_or(b.execution = l.execution);
+HAVING sum(b.samples) = l.executions - 1 AND NOT bool_or(b.execution = l.execution);
 
 CREATE TABLE numbered_executions AS
 WITH recorded AS (
@@ -48,7 +48,8 @@ JOIN (FROM kinds WHERE kind = program) k USING (program);
 CREATE TABLE batches AS
 WITH summed AS (
     SELECT row_number() OVER () AS batch, plane, execution, label, sum(occurrences) AS occurrences,
-        sum(total_ps) AS total_ps, sum(self_ps) AS self_ps, min(start_ps) AS start_ps, sum(len(each_self_ps)) AS samples
+        sum(total_ps) AS total_ps, sum(self_ps) AS self_ps, min(start_ps) AS start_ps, sum(samples) AS samples,
+        sum(len(each_self_ps)) AS listed
     FROM op_batches GROUP BY plane, execution, label
 )
 SELECT s.*, p.device, x.program, x.counted,
@@ -60,9 +61,8 @@ CREATE VIEW counted_samples AS
 SELECT b.first_batch, s.each_self_ps, s.occurrences_other_than_one
 FROM op_batches s JOIN batches b USING (execution, label) WHERE b.counted;
 
--- An op in a branch that is taken half the time costs half its median.
 CREATE MACRO typical_of(lists) AS TABLE
-SELECT first_batch, count(*) AS samples, median(coalesce(occurrences, 1)) * samples AS counted_occurrences,
+SELECT first_batch, median(coalesce(occurrences, 1)) AS typical_occurrences,
     quantile_cont(self_ps, [0.25, 0.5, 0.75]) AS quartiles_ps
 FROM (
     SELECT first_batch, unnest(each_self_ps) AS self_ps, unnest(occurrences_other_than_one) AS occurrences

@@ -10,12 +10,13 @@ import duckdb
 
 from ...basics.errors import InputError
 from ...basics.progress import report_progress
-from ...store import Spilled, needing_room
+from ...store import needing_room
 from ..recognize import describe_damage
 from ..workers import Share, Workers
-from .reduce import STATS_USED, Reduced, reduce_timeline
+from .reduce import Reduced, reduce_timeline, stats_used
 from .scratch import Scratch, scratch_database
 from .tables import Timeline
+from .wanted import Wanted
 
 
 def tuned_reader_is_built() -> bool:
@@ -23,9 +24,9 @@ def tuned_reader_is_built() -> bool:
 
 
 def reduce_file(
-    path: Path, *, is_xplane: bool, keep_events: bool, workers: Workers, share: Share
+    path: Path, *, is_xplane: bool, wanted: Wanted, workers: Workers, share: Share
 ) -> tuple[Timeline, Reduced]:
-    """The timeline has its tables only with `keep_events`."""
+    """The timeline has its tables only where its events are wanted."""
     with (
         _unchanged(path),
         needing_room(path),
@@ -35,16 +36,16 @@ def reduce_file(
         scratch_database(own, share.files) as scratch,
     ):
         if is_xplane and tuned_reader_is_built():
-            return _reduce_xplane(path, keep_events, scratch, own, on_read)
-        timeline = _read_whole(path, is_xplane, None if keep_events else STATS_USED)
+            return _reduce_xplane(path, wanted, scratch, own, on_read)
+        timeline = _read_whole(path, is_xplane, None if wanted.contents else stats_used(wanted))
         _refuse_if_empty(path, len(timeline.tables["planes"]))
-        reduced = reduce_timeline(timeline, scratch, all_counters=keep_events)
-        return timeline if keep_events else replace(timeline, tables={}), reduced
+        reduced = reduce_timeline(timeline, scratch, wanted)
+        return timeline if wanted.events else replace(timeline, tables={}), reduced
 
 
 def _reduce_xplane(
     path: Path,
-    keep_events: bool,
+    wanted: Wanted,
     scratch: Scratch,
     workers: Workers,
     on_read: Callable[[int], None],
@@ -54,15 +55,16 @@ def _reduce_xplane(
     from .xplane_tuned import XPlaneFile
 
     with path.open("rb") as file, _as_xplane(path):
-        xplane = XPlaneFile(WireFile(file, on_read), None if keep_events else STATS_USED)
+        wire = WireFile(file, on_read)
+        xplane = XPlaneFile(wire, stats_used(wanted))
         _refuse_if_empty(path, len(xplane.plane_extents))
-        if not keep_events:
-            return xplane.header, reduce_in_slices(xplane, scratch, workers)
-        timeline = xplane.timeline()
-    if not isinstance(timeline.tables["events"], Spilled):  # few enough to show in the file's order
-        scratch.expose({"inner_first": timeline.tables["events"]})
-        timeline.tables["events"] = scratch.table("FROM inner_first ORDER BY event")
-    return timeline, reduce_timeline(timeline, scratch, all_counters=True)
+        if not wanted.events:
+            return xplane.header, reduce_in_slices(xplane, scratch, workers, wanted)
+        with Workers(1, workers) as beside:
+            whole = XPlaneFile(wire.with_callback(lambda _: beside.check()), None)
+            timeline = beside.submit(lambda each: each.timeline(in_batches=True), whole)
+            reduced = reduce_in_slices(xplane, scratch, workers, wanted)
+            return timeline.result(), reduced
 
 
 def _read_whole(

@@ -1,4 +1,4 @@
--- The intervals that steps.sql works on, on the host-aligned clock. Runs after contents.sql.
+-- The intervals that steps.sql works on, on the host-aligned clock. Runs after reduce.sql.
 
 CREATE TABLE plane_origins AS SELECT plane, min(timestamp_ns)::HUGEINT AS origin_ns FROM lines GROUP BY ALL;
 
@@ -29,8 +29,16 @@ WITH marks AS (
     SELECT plane, execution AS step_id, start_ps, end_ps, length_ps, program_id, module, false AS marked,
         number AS step, counted
     FROM executions WHERE plane NOT IN (SELECT plane FROM marks)
+), costliest AS (
+    SELECT program_id FROM steps WHERE counted GROUP BY ALL ORDER BY sum(length_ps) DESC, program_id LIMIT 1
+), watched AS (
+    -- The host is looked at during its steps in mid-capture: 200, or fewer where they have many ops.
+    SELECT step_id FROM steps
+    WHERE getvariable('host_activity') AND counted AND program_id = (FROM costliest)
+    QUALIFY abs(2 * row_number() OVER (PARTITION BY plane ORDER BY start_ps, step_id) - count(*) OVER (PARTITION BY plane) - 1)
+        <= (SELECT least(greatest(200000 // count(*), 4), 200) FROM ops WHERE program_id = (FROM costliest))
 )
-SELECT s.*, p.name AS device, o.origin_ns::BIGINT AS origin_ns,
+SELECT s.*, p.name AS device, o.origin_ns::BIGINT AS origin_ns, s.step_id IN (FROM watched) AS is_watched,
     lead(s.start_ps) OVER (
         PARTITION BY s.plane, if(s.marked, s.module, s.program_id) ORDER BY s.start_ps, s.step_id
     ) AS next_ps
@@ -38,35 +46,16 @@ FROM steps s JOIN planes p USING (plane) JOIN plane_origins o USING (plane);
 
 CREATE VIEW op_names AS SELECT op_id, plane, device, program_id, name, category FROM ops;
 
-CREATE VIEW op_intervals AS
-WITH marks AS (FROM step_marks WHERE marked), placed AS (
-    SELECT e.* EXCLUDE (execution), if(e.start_ps <= m.end_ps, m.step_id, NULL) AS step_id
-    FROM (FROM op_events WHERE plane IN (SELECT plane FROM marks)) e
-    ASOF LEFT JOIN marks m ON m.plane = e.plane AND e.start_ps >= m.start_ps
-    UNION ALL
-    SELECT * EXCLUDE (execution), execution FROM op_events WHERE plane NOT IN (SELECT plane FROM marks)
-)
-SELECT e.plane, o.op_id, e.step_id, e.start_ps, e.start_ps + e.aligned_length_ps AS end_ps,
-    e.device_offset_ps, e.length_ps, e.self_ps, e.occurrences
-FROM placed e JOIN (SELECT plane, label, min(op_id) AS op_id FROM op_labels GROUP BY ALL) o USING (plane, label);
+CREATE VIEW op_labels AS
+SELECT plane, label, min(op_id) AS op_id FROM (SELECT plane, unnest(labels) AS label, op_id FROM ops) GROUP BY ALL;
 
 -- Asynchronous ops from start to done, waits for other cores, and the host's work on the input.
 CREATE VIEW other_intervals AS
 WITH named_ops AS (
     SELECT owner AS event, any_value(text) AS op FROM named('event_stats') WHERE name = 'hlo_op' GROUP BY ALL
-), host_types AS (
-    SELECT event_type, CASE
-        WHEN starts_with(name, 'PjitFunction(') THEN 'launch'
-        WHEN regexp_matches(name, '^IteratorGetNext|DataLoader| __next__$|^\$builtins next$') THEN 'fetch'
-        WHEN regexp_matches(
-            name,
-            '^EnqueueDevice|^InfeedEnqueue|[ _](device_put|make_array_from_\w+)$|TransferToDevice|BufferFromHostBuffer'
-        ) THEN 'send'
-    END AS work
-    FROM event_types WHERE work IS NOT NULL
 ), host_work AS (
-    SELECT e.*, t.work FROM timed e JOIN host_types t USING (event_type)
-    WHERE e.platform = 'cpu'
+    SELECT e.*, t.pick AS work FROM timed e JOIN picked_types t USING (event_type)
+    WHERE t.pick IN ('launch', 'fetch', 'send')
 ), loops AS (
     SELECT line FROM host_work GROUP BY line HAVING bool_or(work = 'launch') AND bool_or(work = 'fetch')
 ), input_events AS (
@@ -77,7 +66,7 @@ WITH named_ops AS (
 SELECT e.plane, 'async' AS kind, coalesce(n.op, t.name) AS op, t.program_id, e.start_ps,
     e.start_ps + e.aligned_length_ps AS end_ps, e.length_ps
 FROM timed e JOIN type_names t USING (event_type) LEFT JOIN named_ops n USING (event)
-WHERE e.line_name = 'Async XLA Ops' AND e.platform = 'tpu'
+WHERE e.line_name = 'Async XLA Ops' AND e.platform = 'tpu' AND e.event_type NOT IN (SELECT event_type FROM picked_types WHERE pick = 'copy')
 UNION ALL
 SELECT e.plane, 'barrier', NULL, NULL, e.start_ps, e.start_ps + e.aligned_length_ps, e.length_ps
 FROM timed e JOIN type_names t USING (event_type)
@@ -89,10 +78,19 @@ FROM input_events e
 JOIN plane_origins h USING (plane)
 JOIN (FROM plane_origins SEMI JOIN step_marks USING (plane)) d ON abs(h.origin_ns - d.origin_ns) < 2e15;
 
--- As gpu/extract.sql gives a GPU's host, where the capture has the calls of the programs.
+-- The host's offsets during the watched steps, where the capture has the calls of the programs.
+CREATE VIEW watched_lines AS
+SELECT l.line, min(s.start_ps + s.origin_ns::HUGEINT * 1000 - h.origin_ns * 1000 - l.origin_ps)::BIGINT AS from_ps,
+    max(coalesce(s.next_ps, s.end_ps) + s.origin_ns::HUGEINT * 1000 - h.origin_ns * 1000 - l.origin_ps)::BIGINT AS until_ps
+FROM timed_lines l JOIN plane_origins h USING (plane), (FROM step_marks WHERE is_watched) s
+WHERE l.platform = 'cpu' AND abs(s.origin_ns - h.origin_ns) < 2e15 AND EXISTS (FROM device_facts WHERE platform = 'tpu')
+    AND EXISTS (FROM picked_types WHERE pick = 'launch')
+GROUP BY l.line;
+
+-- As gpu/extract.sql gives a GPU's host.
 CREATE VIEW tpu_host_events AS
 SELECT e.line AS thread, t.name, o.origin_ns::BIGINT AS origin_ns, e.start_ps, e.length_ps, NULL::BIGINT AS correlation, s.step
 FROM timed e JOIN event_types t USING (event_type) JOIN plane_origins o ON o.plane = e.plane
 LEFT JOIN (SELECT owner, min(number) AS step FROM named('event_stats') WHERE name = 'step_num' GROUP BY owner) s ON s.owner = e.event
-WHERE e.platform = 'cpu' AND e.length_ps > 0 AND EXISTS (FROM device_facts WHERE platform = 'tpu')
-    AND EXISTS (FROM event_types WHERE starts_with(name, 'PjitFunction('));
+JOIN watched_lines w USING (line) JOIN timed_lines l USING (line)
+WHERE e.length_ps > 0 AND e.start_ps - l.origin_ps BETWEEN w.from_ps - e.aligned_length_ps AND w.until_ps;

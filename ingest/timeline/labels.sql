@@ -19,19 +19,20 @@ WITH stats AS (
         any_value(bytes_value) FILTER (name = 'memory_access_breakdown') AS breakdown,
         max(number) FILTER (name = 'flops') AS bf16_flops,
         max(number) FILTER (name = 'model_flops') AS model_flops,
-        max(number) FILTER (name = 'bytes_accessed') AS bytes_accessed
+        max(number) FILTER (name = 'bytes_accessed') AS bytes_accessed,
+        max(number) FILTER (is_time_scale(name)) AS time_scale
     FROM (SELECT * REPLACE (cost(number) AS number) FROM stats) GROUP BY event_type
 )
 SELECT n.label, n.program_id, n.name, if(contains(t.name, ' = '), t.name, NULL) AS expression,
     f.category, f.scope, coalesce(users_line(f.stack), f.source, frames_of(f.stack)[1]) AS source_line,
     -- `model_flops` is the arithmetic, and 0 there means "the same as `flops`".
     f.breakdown, f.bf16_flops, coalesce(nullif(f.model_flops, 0), f.bf16_flops, f.model_flops) AS flops,
-    f.bytes_accessed, NULL::VARCHAR AS module, NULL::BIGINT AS kernel
+    f.bytes_accessed, f.time_scale, NULL::VARCHAR AS module, NULL::BIGINT AS kernel
 FROM type_names n JOIN event_types t USING (event_type) LEFT JOIN facts f USING (event_type)
 WHERE n.label = event_type;
 
 CREATE VIEW module_kinds AS
-SELECT event_type AS kind, plane, coalesce(nullif(regexp_extract(name, '\((\d+)\)$', 1), ''), name) AS program_id,
+SELECT event_type AS kind, plane, program_of(name) AS program_id,
     regexp_replace(name, '\(\d+\)$', '') AS module, false AS inferred
 FROM type_names;
 

@@ -8,13 +8,21 @@ import pyarrow as pa
 from ...store import Spool, Table
 from .scratch import Scratch, script
 from .tables import Timeline
+from .wanted import Wanted
+from .whole_profile import AllEvents, Events, whole_profile_tables
 
 STATS_USED = (
     *("hlo_op", "hlo_module", "program_id", "hlo_category", "tf_op", "source", "source_stack"),
     *("flops", "model_flops", "bytes_accessed", "% util", "spills", "fills", "kernel_details"),
-    *("memcpy_details", "correlation_id", "step_num", "level 0"),
+    *("memcpy_details", "correlation_id", "step_num", "level 0", "Time Scale Multiplier"),
 )
 """The event stats that the SQL beside this file reads. The rest need not be decoded."""
+_ALLOCATOR_STATS = (
+    *("allocator_name", "index_on_host", "device_ordinal", "addr", "shape", "fragmentation"),
+    *("requested_bytes", "allocation_bytes", "bytes_allocated", "bytes_reserved"),
+    *("bytes_available", "peak_bytes_in_use"),
+)
+_OFFLOAD_STATS = ("offload_core_id", "tc_offload_start_id")
 
 _EXECUTIONS = """
     SELECT device, program_id, module, number AS execution, start_ps / 1e3 AS start_ns,
@@ -30,7 +38,10 @@ _EMBEDDED_HLO = """
 _HAS_COUNTERS = """
     SELECT 1 FROM type_names WHERE use = 2 UNION ALL SELECT 1 FROM lines WHERE name = '_counters_'
 """
-_OPS = "SELECT * EXCLUDE (breakdown, plane, labels) FROM ops ORDER BY device, first_start_ns, name"
+_OPS = """
+    SELECT o.* EXCLUDE (breakdown, plane, labels), cost(b.hbm_bytes)::BIGINT AS hbm_bytes
+    FROM ops o LEFT JOIN breakdowns b USING (breakdown) ORDER BY device, first_start_ns, name
+"""
 _HEALTH = """
     SELECT EXISTS (FROM event_types WHERE name = 'Trace Buffers Dropped')
             OR count(*) FILTER (name = 'dropped_traces' AND number > 0) > 0,
@@ -38,14 +49,6 @@ _HEALTH = """
         (SELECT min(timestamp_ns) FROM lines)
     FROM named('plane_stats')
 """
-_WHOLE_PROFILE = (
-    "timeline_lines",
-    "event_kinds",
-    "stat_kinds",
-    "allocator_events",
-    "sparsecore_ops",
-)
-_INTERVALS = ("step_marks", "op_intervals", "op_names", "other_intervals")
 _GPU_TABLES = ("gpu_planes", "gpu_kinds", "gpu_events", "gpu_steps", "host_events")
 _SAMPLES_AT_ONCE = 5_000_000
 _EPOCH_NS = 1e17
@@ -77,18 +80,27 @@ class Reduced:
         self.earliest_line_ns = min(known_ns, default=None)
 
 
-def reduce_timeline(timeline: Timeline, scratch: Scratch, *, all_counters: bool) -> Reduced:
-    """Without `all_counters`, only what the main job's diagnosis reads is worked out."""
+def stats_used(wanted: Wanted) -> tuple[str, ...]:
+    return STATS_USED + _ALLOCATOR_STATS * wanted.allocators + _OFFLOAD_STATS * wanted.steps
+
+
+def reduce_timeline(timeline: Timeline, scratch: Scratch, wanted: Wanted) -> Reduced:
+    """From rows for all its events."""
     reduced = Reduced()
     scratch.expose(timeline.tables)
-    scratch.set_flags(cut_short=timeline.cut_short, all_counters=all_counters)
     with_gpus = scratch.has("FROM planes WHERE starts_with(name, '/device:GPU')")
-    scratch.set_flags(with_gpus=with_gpus)
-    scratch.run("definitions", "events", "types", "labels")
+    scratch.set_flags(cut_short=timeline.cut_short, with_gpus=with_gpus, sampled_planes=[-1])
+    define_types(scratch, wanted)
+    scratch.run("events", "labels")
     reduced.note_metadata(scratch)
     sample_events(scratch, reduced)
-    conclude(scratch, reduced, all_counters=all_counters)
+    conclude(scratch, reduced, AllEvents(scratch), wanted)
     return reduced
+
+
+def define_types(scratch: Scratch, wanted: Wanted) -> None:
+    scratch.set_flags(all_counters=wanted.contents, host_activity=wanted.host_activity)
+    scratch.run("definitions", "types", *["picks"] * (wanted.steps or wanted.allocators))
 
 
 def sample_events(scratch: Scratch, reduced: Reduced) -> None:
@@ -106,7 +118,7 @@ def sample_events(scratch: Scratch, reduced: Reduced) -> None:
         scratch.execute("DROP TABLE described")
 
 
-def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:
+def conclude(scratch: Scratch, reduced: Reduced, events: Events, wanted: Wanted) -> None:
     """Adds the tables that follow from a whole file's samples."""
     if reduced.earliest_line_ns is None or reduced.earliest_line_ns >= _EPOCH_NS:
         reduced.started_ns = None  # older captures put the time from the epoch on each line instead
@@ -115,19 +127,18 @@ def conclude(scratch: Scratch, reduced: Reduced, *, all_counters: bool) -> None:
     scratch.run("reduce")
     queries = {"devices": "FROM devices", "executions": _EXECUTIONS, "ops": _OPS}
     queries |= {"counters": script("counters")} if scratch.has("FROM counter_samples") else {}
-    if all_counters:
-        scratch.expose({"breakdowns": _hbm_bytes(scratch)})
-        scratch.run("contents", "intervals")
-        queries["executions"] += "ORDER BY plane, start_ps"
-        queries |= {name: f"FROM {name}" for name in _WHOLE_PROFILE} | {"ops": "FROM whole_ops"}
-        reduced.intervals = {name: scratch.table(f"FROM {name}") for name in _INTERVALS}
-        reduced.intervals["host_events"] = scratch.table("FROM tpu_host_events")
+    queries["executions"] += "ORDER BY plane, start_ps" * wanted.events
+    scratch.expose({"breakdowns": _hbm_bytes(scratch)})
     reduced.tables |= {name: scratch.table(query) for name, query in queries.items()}
+    of_gpus = bool(len(reduced.gpu_events.get("gpu_events", ())))
+    tables, intervals = whole_profile_tables(scratch, events, wanted, of_gpus=of_gpus)
+    reduced.tables |= tables
+    reduced.intervals = intervals and reduced.intervals | intervals
 
 
 def _take_quantiles(scratch: Scratch) -> None:
     """They hold their samples in memory, so many are taken in parts, sorted for a quick scan."""
-    ((samples,),) = scratch.rows("SELECT coalesce(sum(samples), 0) FROM batches WHERE counted")
+    ((samples,),) = scratch.rows("SELECT coalesce(sum(listed), 0) FROM batches WHERE counted")
     parts = samples * scratch.files // _SAMPLES_AT_ONCE + 1
     if parts == 1:
         scratch.execute("CREATE TABLE typical AS FROM typical_of(counted_samples)")

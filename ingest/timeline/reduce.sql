@@ -3,7 +3,7 @@
 CREATE TABLE ops AS
 WITH totals AS (
     SELECT device, program, first_batch, min(label) AS label, min(plane) AS plane,
-        sum(occurrences) AS occurrences,
+        sum(occurrences) AS occurrences, sum(samples) FILTER (counted) AS samples,
         sum(total_ps) AS total_ps, sum(self_ps) AS self_ps, min(start_ps) AS start_ps
     FROM batches GROUP BY ALL
 ), summed AS (
@@ -13,7 +13,8 @@ WITH totals AS (
         sum(s.total_ps) / 1e3 AS total_time_ns, sum(s.self_ps) / 1e3 AS self_time_ns,
         sum(s.quartiles_ps[3] - s.quartiles_ps[1]) / 1e3 AS spread_ns, min(s.start_ps) / 1e3 AS first_start_ns,
         list(DISTINCT l.label) AS labels, any_value(s.plane) AS plane,
-        sum(s.quartiles_ps[2] * s.samples) / 1e3 AS counted_ns, sum(s.counted_occurrences) AS counted_occurrences
+        -- An op in a branch that is taken half the time costs half its median.
+        sum(s.quartiles_ps[2] * s.samples) / 1e3 AS counted_ns, sum(s.typical_occurrences * s.samples) AS counted_occurrences
     FROM (FROM totals LEFT JOIN typical USING (first_batch)) s JOIN labels l USING (label)
     LEFT JOIN programs x ON x.program = s.program
     GROUP BY 1, 2, 3
@@ -27,7 +28,7 @@ SELECT s.device, s.program_id, p.module, s.name, l.category, s.occurrences, s.to
     nullif(regexp_replace(l.scope, ':[^/]*$', ''), '') AS scope, l.source_line, l.expression,
     s.spread_ns AS self_time_spread_ns, s.first_start_ns,
     row_number() OVER (ORDER BY s.device, s.program_id, s.name) AS op_id,
-    nullif(l.bf16_flops, 0)::BIGINT AS bf16_flops, l.breakdown, s.plane, s.labels
+    nullif(l.bf16_flops, 0)::BIGINT AS bf16_flops, l.time_scale, l.breakdown, s.plane, s.labels
 FROM summed s JOIN labels l USING (label) LEFT JOIN programs p ON p.device = s.device AND p.program_id = s.program_id;
 
 CREATE TABLE devices AS

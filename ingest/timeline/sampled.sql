@@ -6,5 +6,5 @@ SELECT execution, kind, start_ps, end_ps, length_ps, if(busy_ps < 0, NULL, busy_
 INSERT INTO execution_kinds FROM module_kinds WHERE kind IN (SELECT DISTINCT kind FROM sampled_executions);
 
 INSERT INTO op_batches BY NAME
-SELECT t.plane, nullif(s.batch, -1) AS execution, s.* EXCLUDE (batch)
+SELECT t.plane, nullif(s.batch, -1) AS execution, s.* EXCLUDE (batch, dropped), len(s.each_self_ps) + s.dropped AS samples
 FROM sampled_ops s JOIN type_names t ON t.event_type = s.label;

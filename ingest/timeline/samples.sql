@@ -3,7 +3,7 @@
 CREATE TABLE module_events AS
 SELECT e.plane, e.start_ps, e.start_ps + e.aligned_length_ps AS end_ps, e.length_ps,
     e.event AS execution, e.event_type AS kind
-FROM timed e WHERE e.line_name = 'XLA Modules' AND e.platform = 'tpu' AND e.event_type IS NOT NULL;
+FROM timed e WHERE e.line_name = 'XLA Modules' AND e.platform = 'tpu' AND NOT e.is_sampled AND e.event_type IS NOT NULL;
 
 -- On the CPU an event is a kernel, and its own stats name the op. A GPU's go through gpu/.
 CREATE TABLE kernel_events AS
@@ -30,7 +30,7 @@ FROM kernel_labels LEFT JOIN event_types t USING (event_type);
 CREATE MACRO tpu_op_events(with_modules) AS TABLE
 SELECT e.plane, t.label, e.start_ps, e.aligned_length_ps, e.length_ps, e.self_ps, e.occurrences, e.device_offset_ps, e.event
 FROM timed e JOIN type_names t USING (event_type)
-WHERE e.line_name = 'XLA Ops' AND e.platform = 'tpu' AND e.has_modules = with_modules;
+WHERE e.line_name = 'XLA Ops' AND e.platform = 'tpu' AND NOT e.is_sampled AND e.has_modules = with_modules;
 
 -- With no `XLA Modules` line, an execution begins each time a program's first op comes round.
 CREATE VIEW unplaced_events AS
@@ -56,6 +56,9 @@ FROM unplaced_events JOIN firsts USING (plane, program, label) GROUP BY plane, p
 CREATE TABLE inferred_events AS
 SELECT e.* EXCLUDE (program), t.execution
 FROM unplaced_events e ASOF JOIN turns t ON t.plane = e.plane AND t.program = e.program AND e.start_ps >= t.start_ps;
+
+CREATE VIEW inferred_ops AS
+SELECT plane, label, start_ps, aligned_length_ps, false AS is_async FROM inferred_events SEMI JOIN kernel_labels USING (label);
 
 CREATE VIEW op_events AS
 SELECT e.*, if(e.start_ps <= m.end_ps, m.execution, NULL) AS execution
@@ -106,7 +109,7 @@ WITH batches AS (
     )
 )
 SELECT s.plane, b.batch, s.label, sum(s.occurrences), sum(s.total_ps), sum(s.self_ps), min(s.start_ps),
-    list(s.self_ps), list(s.occurrences) FILTER (s.occurrences != 1)
+    count(*), list(s.self_ps), list(s.occurrences) FILTER (s.occurrences != 1)
 FROM sums s LEFT JOIN batches b USING (execution) GROUP BY ALL;
 
 DROP TABLE sums;

@@ -20,6 +20,7 @@ def script(name: str) -> str:
 class Scratch:
     def __init__(self, connection: DuckDBPyConnection, files: int) -> None:
         self._connection, self.files = connection, files
+        self.ran: set[str] = set()
         self._exposed: dict[str, Table] = {}
         """Kept, because a spilled table's files last only as long as it does."""
 
@@ -28,13 +29,19 @@ class Scratch:
             expose(self._connection, name, rows)
         self._exposed |= tables
 
-    def set_flags(self, **flags: bool) -> None:
+    def set_flags(self, **flags: int | list[int]) -> None:
         self.execute(";".join(f"SET VARIABLE {name} = {flag}" for name, flag in flags.items()))
 
     def run(self, *scripts: str) -> None:
         """The .sql files of these names."""
         for name in scripts:
             self.execute(script(name))
+            self.ran.add(name)
+
+    def results(self, script: str, *names: str) -> dict[str, Table]:
+        """Runs it, and gives the tables or views of these names."""
+        self.run(script)
+        return {name: self.table(f"FROM {name}") for name in names}
 
     def execute(self, statements: str) -> None:
         for statement in self._connection.extract_statements(statements):

@@ -1,18 +1,22 @@
-"""The main job's reduction of an xplane of any size, which reads only the events that it needs.
+"""The reduction of an xplane of any size, which reads only the events that it needs.
 
 Planes are taken a slice at a time. A TPU's are sampled side by side, straight from the file. The
 events of the others, and of a TPU that the sampler declines, go through samples.sql.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from ...store import Spool, Table
+from ...store import Table, gathered
 from ..workers import Workers
+from ._decoder import Selection
 from .columns import metadata_tables
-from .reduce import Reduced, conclude, sample_events
-from .sampling import COUNTER_LINES, MODULES, OPS, sample_plane
+from .picking import EventsInFile, Picker, is_reduced_by_sql
+from .reduce import Reduced, conclude, define_types, sample_events
+from .sampling import Kind, sample_plane
 from .scratch import Scratch
-from .xplane_tuned import Line, Plane, Slice, XPlaneFile
+from .wanted import Wanted
+from .xplane_tuned import ALL, Line, Plane, Slice, XPlaneFile
 
 SLICE_METADATA_BYTES = 8 << 20
 
@@ -26,18 +30,34 @@ _SAMPLES = {
 }
 """What a slice leaves, with the columns that hold numbers of its own."""
 _NUMBERS_PER_SLICE = 1 << 44
+_KINDS = """
+    SELECT plane, event_type, label, use, min(label) OVER same = max(label) OVER same,
+        min(event_type) OVER (PARTITION BY plane, program_of(name))
+    FROM type_names WINDOW same AS (PARTITION BY plane, program_id, name)
+"""
 
 
-def reduce_in_slices(xplane: XPlaneFile, scratch: Scratch, workers: Workers) -> Reduced:
+def reduce_in_slices(
+    xplane: XPlaneFile, scratch: Scratch, workers: Workers, wanted: Wanted
+) -> Reduced:
+    """The questions about a whole profile relate planes to one another, and take one slice."""
     reduced = Reduced()
-    scratch.set_flags(cut_short=False, all_counters=False, with_gpus=xplane.has_gpus)
-    for number, piece in enumerate(xplane.slices(SLICE_METADATA_BYTES)):
+    scratch.set_flags(cut_short=False, with_gpus=xplane.has_gpus)
+    is_main_job = wanted == Wanted()
+    pieces = xplane.slices(
+        SLICE_METADATA_BYTES if is_main_job else float("inf"),
+        with_host_lines=not (is_main_job and xplane.has_tpus),
+    )
+    events = None
+    for number, piece in enumerate(pieces):
         if number:
             scratch.execute("CREATE SCHEMA slice; USE slice")
-        _sample(piece, scratch, workers, reduced)
+        _sample(xplane, piece, scratch, workers, reduced, wanted)
         if number:
             _add_to_the_first(scratch, number)
-    conclude(scratch, reduced, all_counters=False)
+        events = EventsInFile(piece, scratch, workers)
+    assert events
+    conclude(scratch, reduced, events, wanted)
     return reduced
 
 
@@ -48,14 +68,32 @@ def _add_to_the_first(scratch: Scratch, number: int) -> None:
     scratch.execute("USE main; DROP SCHEMA slice CASCADE")
 
 
-def _sample(piece: Slice, scratch: Scratch, workers: Workers, reduced: Reduced) -> None:
+def _sample(
+    xplane: XPlaneFile,
+    piece: Slice,
+    scratch: Scratch,
+    workers: Workers,
+    reduced: Reduced,
+    wanted: Wanted,
+) -> None:
     scratch.expose(metadata_tables(piece.metadata))
-    scratch.run("definitions", "types")
-    done, sampled = _sample_tpus(piece, scratch, workers)
-    lines = piece.read_lines(lambda plane, line: plane.row not in done and _is_used(plane, line))
+    define_types(scratch, wanted)
+    done, picker, has_rows = set[int](), Picker(piece, scratch, wanted), False
+    sampled = gathered(_sample_tpus(xplane, piece, scratch, workers, wanted, done))
+    reduced.intervals |= {name: sampled.pop(name) for name in list(sampled) if " " in name}
+
+    def selection(plane: Plane, line: Line) -> Selection | None:
+        nonlocal has_rows
+        if plane.row in done or not is_reduced_by_sql(plane, line, has_tpus=xplane.has_tpus):
+            return picker.selection(plane, line)
+        has_rows = True
+        return ALL
+
+    lines = piece.read_lines(selection)
     filled = {name for name, rows in (sampled | lines).items() if len(rows)}
     scratch.expose(sampled | lines)
-    if "events" in filled:
+    scratch.set_flags(sampled_planes=[-1, *done])
+    if "events" in filled or wanted != Wanted():
         scratch.run("events")
     if filled & {"sampled_costs", "sampled_texts"}:
         scratch.run("sampled_facts")
@@ -65,32 +103,32 @@ def _sample(piece: Slice, scratch: Scratch, workers: Workers, reduced: Reduced) 
         scratch.run("sampled")
     if "sampled_counters" in filled:
         scratch.run("sampled_counters")
-    if "events" in filled:
+    if has_rows and "events" in filled:
         sample_events(scratch, reduced)
 
 
 def _sample_tpus(
-    piece: Slice, scratch: Scratch, workers: Workers
-) -> tuple[set[int], dict[str, Table]]:
-    """The planes that were sampled, and their rows."""
-    kinds: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
-    for plane, *kind in scratch.rows("SELECT plane, event_type, label, use FROM type_names"):
-        kinds[plane].append(tuple(kind))
-    tpus = [plane for plane in piece.planes if _is_tensor_core(plane)]
-    results = workers.map(lambda plane: sample_plane(piece.file, plane, kinds[plane.row]), tpus)
-    done, spools = set[int](), defaultdict[str, Spool](Spool)
-    for plane, tables in zip(tpus, results, strict=True):
-        for name, rows in (tables or {}).items():
-            spools[name].add(rows)
+    xplane: XPlaneFile,
+    piece: Slice,
+    scratch: Scratch,
+    workers: Workers,
+    wanted: Wanted,
+    done: set[int],
+) -> Iterator[dict[str, Table]]:
+    """Each plane's rows. Those that were sampled are added to `done`."""
+    tpus = [plane for plane in piece.planes if plane.is_tensor_core]
+    kinds: dict[int, list[Kind]] = defaultdict(list)
+    for row in scratch.rows(_KINDS) if tpus else ():
+        kinds[row[0]].append(row[1:])
+
+    def sample(plane: Plane) -> dict[str, Table] | None:
+        is_alone = xplane.plane_names.count(plane.name) == 1
+        at_once = min(workers.count, len(tpus)) * scratch.files
+        return sample_plane(
+            piece.file, plane, kinds[plane.row], at_once if is_alone else None, wanted
+        )
+
+    for plane, tables in zip(tpus, workers.map(sample, tpus), strict=True):
+        if tables:
             done.add(plane.row)
-    return done, {name: spool.rows() for name, spool in spools.items()}
-
-
-def _is_tensor_core(plane: Plane) -> bool:
-    return plane.name.startswith("/device:TPU") and "sparsecore" not in plane.name.lower()
-
-
-def _is_used(plane: Plane, line: Line) -> bool:
-    if _is_tensor_core(plane):
-        return line.name in (MODULES, OPS, *COUNTER_LINES, "")  # a name may come last
-    return plane.name.startswith(("/device:GPU", "/host:CPU"))
+            yield tables

@@ -1,6 +1,7 @@
 """Walks a protobuf file of any size without loading it."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from threading import Lock
 from typing import IO
 
@@ -22,6 +23,12 @@ class WireFile:
         """`on_read` is told the size of each read, and may stop the work by raising."""
         self._file, self._on_read, self._lock = file, on_read, Lock()
         self.size_bytes = file.seek(0, 2)
+
+    def with_callback(self, on_read: Callable[[int], None]) -> "WireFile":
+        """Another reader of the same file."""
+        other = copy(self)
+        other._on_read = on_read
+        return other
 
     def read(self, start: int, end: int) -> bytes:
         self._on_read(end - start)

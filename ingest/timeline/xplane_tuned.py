@@ -5,8 +5,16 @@ from copy import copy
 from dataclasses import dataclass
 
 from ...store import Spool, Table
-from ._decoder import Disorder, EventRows, Metadata, PlaneIndex, name_and_time
-from .columns import events_table, lines_table, metadata_tables, stats_table, texts
+from ._decoder import Disorder, EventRows, Metadata, PlaneIndex, Selection, name_and_time
+from .columns import (
+    batches_table,
+    events_table,
+    lines_table,
+    metadata_tables,
+    stat_batches_table,
+    stats_table,
+    texts,
+)
 from .tables import Timeline
 from .wire import Extent, WireFile
 
@@ -15,11 +23,18 @@ _PLANES, _LINES, _EVENTS = 1, 3, 4
 HELD_BACK = 256
 """A line is worked on as it comes while no event is more than this many places late."""
 _EVERY_EVENT = 1 << 62
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 4 << 20
+_SHORT_LINE_BYTES = 1 << 19
+_EVENT_LISTS = (
+    *("event_types", "offsets_ps", "durations_ps", "occurrences"),
+    *("device_offsets_ps", "device_durations_ps", "self_ps"),
+)
+ALL = Selection(all_others=True)
 
 
 @dataclass
 class Line:
+    row: int
     head: bytes
     """Its fields before the first event. Profilers put the name and the timestamp there."""
     rest: Extent
@@ -34,6 +49,17 @@ class Plane:
     index: PlaneIndex
     lines: list[Line]
 
+    @property
+    def is_sparsecore(self) -> bool:
+        return self.name.startswith("/device:TPU") and "sparsecore" in self.name.lower()
+
+    @property
+    def is_tensor_core(self) -> bool:
+        return self.name.startswith("/device:TPU") and not self.is_sparsecore
+
+
+Selector = Callable[[Plane, Line], Selection | None]
+
 
 class Slice:
     """Some whole planes. Rows are numbered within it."""
@@ -41,7 +67,7 @@ class Slice:
     def __init__(self, file: WireFile, wanted_event_stats: Collection[str] | None) -> None:
         self.file, self.metadata = file, Metadata(wanted_event_stats)
         self.planes: list[Plane] = []
-        self.metadata_bytes = 0
+        self.metadata_bytes = self._line_count = 0
 
     def add_plane(self, extent: Extent, *, with_host_lines: bool) -> None:
         outline, extents = self.file.split(extent, _LINES)
@@ -52,52 +78,70 @@ class Slice:
         lines: list[Line] = []
         for start, end in extents if with_host_lines or not name.startswith("/host:") else ():
             head = self.file.head((start, end), _EVENTS)
-            lines.append(Line(head, (start + len(head), end), *name_and_time(head)))
+            lines.append(
+                Line(self._line_count, head, (start + len(head), end), *name_and_time(head))
+            )
+            self._line_count += 1
         self.planes.append(Plane(len(self.planes), name, index, lines))
         self.metadata_bytes += len(outline)
 
-    def read_lines(self, is_wanted: Callable[[Plane, Line], bool]) -> dict[str, Table]:
-        """Every line, and the events of those that are wanted. Call it once."""
-        reader = _EventReader(self.file)
-        lines = ((plane, line) for plane in self.planes for line in plane.lines)
-        for row, (plane, line) in enumerate(lines):
-            rest = reader.read(plane.index, row, line.rest) if is_wanted(plane, line) else b""
-            self.metadata.add_line(plane.row, line.head + rest)
+    def read_lines(self, select: Selector, *, in_batches: bool = False) -> dict[str, Table]:
+        """Every line, and the events that are selected. Call it once."""
+        reader = _EventReader(self.file, in_batches)
+        for plane in self.planes:
+            for line in plane.lines:
+                rest = reader.read(plane, line, select(plane, line))
+                self.metadata.add_line(plane.row, line.head + rest)
         return {"lines": lines_table(self.metadata), **reader.tables()}
+
+    def read_events(self, select: Selector) -> dict[str, Table]:
+        reader = _EventReader(self.file, in_batches=False)
+        for plane in self.planes:
+            for line in plane.lines:
+                reader.read(plane, line, select(plane, line))
+        return reader.tables()
 
 
 class _EventReader:
-    def __init__(self, file: WireFile) -> None:
-        self._file, self._rows = file, EventRows()
-        self._events, self._stats = Spool(), Spool()
+    def __init__(self, file: WireFile, in_batches: bool) -> None:
+        self._file, self._rows, self._in_batches = file, EventRows(in_batches), in_batches
+        names = ("event_batches", "stat_batches") if in_batches else ("events",)
+        self._spools = {name: Spool() for name in (*names, "event_stats")}
 
-    def read(self, plane: PlaneIndex, row: int, extent: Extent) -> bytes:
+    def read(self, plane: Plane, line: Line, selection: Selection | None) -> bytes:
         """Returns the fields that lie among the events."""
-        if extent[1] - extent[0] > _BATCH_BYTES:
+        if selection is None:
+            return b""
+        if line.rest[1] - line.rest[0] > _SHORT_LINE_BYTES:
             self._hand_over()
-            before = copy(self._events), copy(self._stats), self._rows.next_row
+            before = {name: copy(each) for name, each in self._spools.items()}, self._rows.next_row
             try:
-                return self._read(plane, row, extent, HELD_BACK)
+                return self._read(plane, line, selection, HELD_BACK)
             except Disorder:
-                self._rows.take()
-                self._events, self._stats, self._rows.next_row = before
-        return self._read(plane, row, extent, _EVERY_EVENT)
+                self._hand_over()
+                self._spools, self._rows.next_row = before
+        return self._read(plane, line, selection, _EVERY_EVENT)
 
-    def _read(self, plane: PlaneIndex, row: int, extent: Extent, held_back: int) -> bytes:
-        self._rows.begin_line(plane, row, held_back)
-        for _ in self._file.feed(extent, self._rows.feed):
+    def _read(self, plane: Plane, line: Line, selection: Selection, held_back: int) -> bytes:
+        self._rows.begin_line(plane.index, line.row, selection, held_back)
+        for _ in self._file.feed(line.rest, self._rows.feed):
             if self._rows.size_bytes > _BATCH_BYTES:
                 self._hand_over()
         return self._rows.end_line()
 
     def _hand_over(self) -> None:
-        events, stats = self._rows.take()
-        self._events.add(events_table(events))
-        self._stats.add(stats_table(stats))
+        rows, spools = self._rows, self._spools
+        spools["event_stats"].add(stats_table(rows.take_stats()))
+        if self._in_batches:
+            keys = "line", "first_event"
+            spools["event_batches"].add(batches_table(rows.take_batches(), keys, _EVENT_LISTS))
+            spools["stat_batches"].add(stat_batches_table(rows.take_numbers()))
+        else:
+            spools["events"].add(events_table(rows.take_rows()))
 
     def tables(self) -> dict[str, Table]:
         self._hand_over()
-        return {"events": self._events.rows(), "event_stats": self._stats.rows()}
+        return {name: spool.rows() for name, spool in self._spools.items()}
 
 
 class XPlaneFile:
@@ -111,21 +155,22 @@ class XPlaneFile:
         self.header = Timeline({}, texts(space.hostnames).to_pylist(), problems)
         names = [name_and_time(file.head(extent, _LINES))[0] for extent in self.plane_extents]
         self.has_gpus = any(name.startswith("/device:GPU") for name in names)
-        self._with_host_lines = wanted_event_stats is None or not any(
-            name.startswith("/device:TPU") for name in names
-        )
+        self.has_tpus = any(name.startswith("/device:TPU") for name in names)
+        self.plane_names = names
 
-    def slices(self, metadata_bytes: float) -> Iterator[Slice]:
+    def slices(self, metadata_bytes: float, *, with_host_lines: bool = True) -> Iterator[Slice]:
         """At least one."""
         piece = Slice(self._file, self._wanted)
         for extent in self.plane_extents:
             if piece.metadata_bytes > metadata_bytes:
                 yield piece
                 piece = Slice(self._file, self._wanted)
-            piece.add_plane(extent, with_host_lines=self._with_host_lines)
+            piece.add_plane(extent, with_host_lines=with_host_lines)
         yield piece
 
-    def timeline(self) -> Timeline:
+    def timeline(self, *, in_batches: bool = False) -> Timeline:
         (whole,) = self.slices(float("inf"))
-        tables = metadata_tables(whole.metadata) | whole.read_lines(lambda *_: True)
+        tables = metadata_tables(whole.metadata) | whole.read_lines(
+            lambda *_: ALL, in_batches=in_batches
+        )
         return Timeline(dict(tables), self.header.hostnames, self.header.problems)

@@ -35,8 +35,8 @@ def declined(monkeypatch):
     """The names of the planes that the sampler left to SQL."""
     names = []
 
-    def sample(file, plane, kinds):
-        rows = sampling.sample_plane(file, plane, kinds)
+    def sample(file, plane, *rest):
+        rows = sampling.sample_plane(file, plane, *rest)
         names.extend([] if rows else [plane.name])
         return rows
 
@@ -50,6 +50,7 @@ def cramped(monkeypatch):
     monkeypatch.setattr(wire, "_PIECE_BYTES", 300)
     monkeypatch.setattr(spool, "HELD_BYTES", 10_000)
     monkeypatch.setattr(xplane_tuned, "_BATCH_BYTES", 3000)
+    monkeypatch.setattr(xplane_tuned, "_SHORT_LINE_BYTES", 3000)
     monkeypatch.setattr(sampling, "_ROWS_AT_ONCE", 20)
     monkeypatch.setattr(sampling, "_SAMPLES_AT_ONCE", 20)
     monkeypatch.setattr(reduce, "_SAMPLES_AT_ONCE", 300)

@@ -13,6 +13,7 @@ from ...workers import Workers
 from ..names import role_of
 from ..scratch import Scratch, scratch_database
 from ..steps import span_rules, step_tables
+from ..wanted import Wanted
 from .alignment import Aligner, Kernel
 from .schedule import Schedule
 
@@ -69,8 +70,7 @@ def reduce_gpus(
     events: dict[str, Table],
     modules: list[Module],
     collectives: pa.Table,
-    *,
-    op_spans: bool = False,
+    wanted: Wanted,
 ) -> ReducedGpus:
     """`events` are the tables of extract.sql."""
     with needing_room("the profile"), Workers() as workers, scratch_database(workers) as scratch:
@@ -88,9 +88,9 @@ def reduce_gpus(
         scratch.expose({"ties": ties, "hlo_ops": pa.Table.from_pylist(places, _HLO_OPS)})
         scratch.run("gpu/ops", "gpu/kernels", "idle", "gpu/input")
         tables = {name: scratch.table(f"FROM {name}") for name in _STORED}
-        if op_spans:
+        if wanted.op_spans:
             tables["raw_op_spans"] = scratch.table(_OP_SPANS)
-        return ReducedGpus(tables | step_tables(scratch), list(_warnings(scratch)))
+        return ReducedGpus(tables | step_tables(scratch, wanted), list(_warnings(scratch)))
 
 
 def _meanings(scratch: Scratch) -> dict[str, Table]:
