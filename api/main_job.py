@@ -72,7 +72,7 @@ class Job:
         steps = None if self.steps is None else to_steps(self.steps)
         hardware = None if self.device is None else load_hardware(self.device)
         load_rules = cache(self._load_rules)
-        with _store_in_the_making() as store_when_made:
+        with store_in_the_making() as store_when_made:
             with while_waiting(built_in_devices), while_waiting(load_rules):
                 profile = read_profile(
                     self.profile,
@@ -158,7 +158,7 @@ class Job:
 
 
 @contextmanager
-def _store_in_the_making() -> Generator[Callable[[], Store]]:
+def store_in_the_making() -> Generator[Callable[[], Store]]:
     """Creating its tables takes as long as reading a small profile, and needs no GIL."""
     with ThreadPoolExecutor(1) as pool:
         store = pool.submit(Store)

@@ -6,9 +6,11 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..basics.wanted import Wanted
 from ..model import Hardware, load_hardware
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 _Report = TypeVar("_Report", bound="ProfileReport")
 _Device = str | Path | Hardware | None
+_STEPS = Wanted(steps=True)
 _PLANE = re.compile(r"(/device:)?([TG]PU:)\d+|\d+", re.I)
 
 
@@ -29,7 +32,7 @@ def inspect(source: str | Path, *, run: str | None = None) -> "InspectReport":
     """What the profile holds, and what its capture lacks."""
     from ..compare.questions.contents import contents
 
-    return _answer(contents, source, run, accept_empty=True)
+    return _answer(contents, Wanted(steps=True, contents=True), source, run, accept_empty=True)
 
 
 def compute(
@@ -48,7 +51,7 @@ def compute(
     from ..compare.questions.compute import compute as question
 
     filters = {"module": module, "scope": scope, "step": step, "host": host, "plane": plane}
-    return _answer(question, source, run, device, filters, list_steps=list_steps)
+    return _answer(question, _STEPS, source, run, device, filters, list_steps=list_steps)
 
 
 def memory(
@@ -62,7 +65,14 @@ def memory(
     """What is alive at the peak: of `module`, or else of the module with the highest peak."""
     from ..compare.questions.memory import memory as question
 
-    return _answer(lambda s: question(s, space), source, run, device, {"module": module})
+    return _answer(
+        lambda s: question(s, space),
+        Wanted(allocators=True),
+        source,
+        run,
+        device,
+        {"module": module},
+    )
 
 
 def comm(
@@ -90,6 +100,7 @@ def comm(
     filters = {"module": module, "scope": scope, "step": step, "host": host, "plane": plane}
     return _answer(
         lambda s: question(s, sizes, spec),
+        _STEPS,
         source,
         run,
         device,
@@ -101,6 +112,7 @@ def comm(
 
 def _answer(
     question: Callable[["RunSelection"], _Report],
+    wanted: Wanted,
     source: str | Path,
     run: str | None,
     device: _Device = None,
@@ -112,7 +124,7 @@ def _answer(
 ) -> _Report:
     from ..compare import load_rules
     from ..compare.questions.run_selection import Filters, RunSelection
-    from ..store import Store, is_store_file
+    from ..store import is_store_file
     from .keeping import open_store
 
     given = {name: str(value) for name, value in (filters or {}).items() if value is not None}
@@ -137,11 +149,12 @@ def _answer(
         return report
 
     from ..ingest import read_profile
-    from .main_job import name_of
+    from .main_job import name_of, store_in_the_making
 
-    profile = read_profile(source, run=run, accept_empty=accept_empty)
-    with Store() as store:
-        profile.write_summaries(store, "")
+    wanted = replace(wanted, step_ops=chosen.step_range)
+    with store_in_the_making() as store_when_made:
+        profile = read_profile(source, run=run, accept_empty=accept_empty, wanted=wanted)
+        profile.write_summaries(store := store_when_made(), "")
         report = question(RunSelection(store, "", rules, chosen, hardware, {}, list_steps))
     report.name, report.partial = name_of(profile.path, profile.capture), profile.partial
     report.warnings[:0] = profile.warnings

@@ -16,10 +16,10 @@ from tempfile import TemporaryDirectory
 from distributed import Client, LocalCluster
 from repeated_capture import write_repeated
 from tpuperf_gap import api
+from tpuperf_gap.basics.wanted import Wanted
 from tpuperf_gap.ingest.distant.errands import FileTask, run_errand
 from tpuperf_gap.ingest.distant.parquet import pack
 from tpuperf_gap.ingest.recognize import Kind
-from tpuperf_gap.ingest.timeline.wanted import Wanted
 from tpuperf_gap.ingest.workers import Share, Workers
 
 HOSTS, FEW_HOSTS = 256, 8

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..basics.chores import while_waiting
 from ..basics.errors import InputError
+from ..basics.wanted import EVERYTHING, Wanted
 from ..texts import text
 from .compiler_files import read_compile_info, read_hlo, read_schedules
 from .digests import hashing
@@ -18,7 +19,6 @@ from .eval_result import read_eval_result
 from .profile import Profile
 from .reading import Reading
 from .recognize import Kind
-from .timeline.wanted import EVERYTHING, Wanted
 from .timeline_files import read_timelines
 
 _NO_DEVICE_OPS = (

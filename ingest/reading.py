@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ..basics.errors import InputError, NoRoomError
 from ..basics.files import describe_os_error, within_memory
+from ..basics.wanted import Wanted
 from ..store import Table
 from .discover import Capture
 from .hlo.module import Module
 from .hlo.selection import Program, split_program_name
 from .profile import Profile
 from .recognize import Kind
-from .timeline.wanted import Wanted
 
 
 class Reading:

@@ -3,10 +3,10 @@
 import io
 from collections import Counter
 
+from tpuperf_gap.basics.wanted import Wanted
 from tpuperf_gap.ingest.timeline.files import reduce_file
 from tpuperf_gap.ingest.timeline.reduce import STATS_USED, reduce_timeline
 from tpuperf_gap.ingest.timeline.scratch import scratch_database
-from tpuperf_gap.ingest.timeline.wanted import Wanted
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
 from tpuperf_gap.ingest.workers import Share, Workers
 from tpuperf_gap.store import pieces

@@ -50,6 +50,15 @@ class Filters:
     def given(self) -> dict[str, str]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
+    @property
+    def step_range(self) -> tuple[int, int] | None:
+        if self.step is None:
+            return None
+        found = re.fullmatch(r"\s*(\d{1,18})\s*(?:(?:-|:|\.\.)\s*(\d{1,18})\s*)?", self.step)
+        if not found:
+            raise InputError(f"--step {self.step}: expected a number, or a range like 5-9")
+        return int(found[1]), int(found[2] or found[1])
+
 
 @dataclass
 class RunSelection:
@@ -136,14 +145,7 @@ class RunSelection:
 
     @cached_property
     def step_range(self) -> tuple[int, int] | None:
-        if self.filters.step is None:
-            return None
-        found = re.fullmatch(
-            r"\s*(\d{1,18})\s*(?:(?:-|:|\.\.)\s*(\d{1,18})\s*)?", self.filters.step
-        )
-        if not found:
-            raise InputError(f"--step {self.filters.step}: expected a number, or a range like 5-9")
-        return int(found[1]), int(found[2] or found[1])
+        return self.filters.step_range
 
     @cached_property
     def device(self) -> DeviceChoice:

@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 
 from ...basics.errors import InputError, NoRoomError
 from ...basics.files import describe_os_error
+from ...basics.wanted import Wanted
 from ..digests import file_digest
 from ..recognize import Kind
 from ..timeline.files import reduce_file
 from ..timeline.reduce import Reduced
 from ..timeline.tables import Timeline
-from ..timeline.wanted import Wanted
 from ..workers import Share, Workers
 from .storage import RemoteFile
 

@@ -10,13 +10,13 @@ import duckdb
 
 from ...basics.errors import InputError
 from ...basics.progress import report_progress
+from ...basics.wanted import Wanted
 from ...store import needing_room
 from ..recognize import describe_damage
 from ..workers import Share, Workers
-from .reduce import Reduced, reduce_timeline, stats_used
+from .reduce import STATS_USED, Reduced, reduce_timeline, stats_used
 from .scratch import Scratch, scratch_database
 from .tables import Timeline
-from .wanted import Wanted
 
 
 def tuned_reader_is_built() -> bool:
@@ -37,7 +37,7 @@ def reduce_file(
     ):
         if is_xplane and tuned_reader_is_built():
             return _reduce_xplane(path, wanted, scratch, own, on_read)
-        timeline = _read_whole(path, is_xplane, None if wanted.contents else stats_used(wanted))
+        timeline = _read_whole(path, is_xplane, STATS_USED if wanted == Wanted() else None)
         _refuse_if_empty(path, len(timeline.tables["planes"]))
         reduced = reduce_timeline(timeline, scratch, wanted)
         return timeline if wanted.events else replace(timeline, tables={}), reduced

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 import pyarrow as pa
 
+from ...basics.wanted import Wanted
 from ...store import Table, gathered
 from ..workers import Workers
 from ._decoder import Census, Selection
 from .columns import records_table
 from .sampling import COUNTER_LINES, MODULES, OPS
 from .scratch import Scratch
-from .wanted import Wanted
 from .xplane_tuned import ALL, Line, Plane, Slice
 
 _OFFLOAD_STATS = "SELECT stat_type FROM stat_types WHERE name = 'tc_offload_start_id'"

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from ...basics.wanted import Wanted
 from ...store import Spool, Table
 from .scratch import Scratch, script
 from .tables import Timeline
-from .wanted import Wanted
 from .whole_profile import AllEvents, Events, whole_profile_tables
 
 STATS_USED = (

@@ -6,10 +6,10 @@ from functools import partial
 
 import pyarrow as pa
 
+from ...basics.wanted import Wanted
 from ...store import Spool, Table
 from ._decoder import Disorder, Sampler
 from .columns import list_array, records_table, stats_table
-from .wanted import Wanted
 from .wire import Extent, WireFile
 from .xplane_tuned import HELD_BACK, Line, Plane
 

@@ -7,6 +7,7 @@ events of the others, and of a TPU that the sampler declines, go through samples
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ...basics.wanted import Wanted
 from ...store import Table, gathered
 from ..workers import Workers
 from ._decoder import Selection
@@ -15,7 +16,6 @@ from .picking import EventsInFile, Picker, is_reduced_by_sql
 from .reduce import Reduced, conclude, define_types, sample_events
 from .sampling import Kind, sample_plane
 from .scratch import Scratch
-from .wanted import Wanted
 from .xplane_tuned import ALL, Line, Plane, Slice, XPlaneFile
 
 SLICE_METADATA_BYTES = 8 << 20

@@ -2,11 +2,11 @@
 
 import pyarrow as pa
 
+from ...basics.wanted import Wanted
 from ...store import Row, Table, needing_room
 from ..workers import Workers
 from .names import rules
 from .scratch import Scratch, scratch_database
-from .wanted import Wanted
 
 _PAIRS = pa.schema(
     dict.fromkeys(("program_id", "op", "done_op", "paired_by"), pa.string())

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
+from ...basics.wanted import Wanted
 from ...store import Table
 from .scratch import Scratch
-from .wanted import Wanted
 
 _CONTENTS = ("timeline_lines", "event_kinds", "stat_kinds")
 _INTERVALS = ("step_marks", "op_names", "op_labels", "other_intervals")

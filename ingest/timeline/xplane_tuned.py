@@ -169,7 +169,8 @@ class XPlaneFile:
         yield piece
 
     def timeline(self, *, in_batches: bool = False) -> Timeline:
-        (whole,) = self.slices(float("inf"))
+        with_host_lines = self._wanted is None or not self.has_tpus
+        (whole,) = self.slices(float("inf"), with_host_lines=with_host_lines)
         tables = metadata_tables(whole.metadata) | whole.read_lines(
             lambda *_: ALL, in_batches=in_batches
         )

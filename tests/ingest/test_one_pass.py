@@ -7,9 +7,9 @@ import pytest
 from random_planes import random_host, random_plane, with_steps
 from samples import FIXTURES, shared
 from timeline_rows import listed
+from tpuperf_gap.basics.wanted import EVERYTHING, Wanted
 from tpuperf_gap.ingest import read_profile, timeline_files
 from tpuperf_gap.ingest.timeline import files
-from tpuperf_gap.ingest.timeline.wanted import EVERYTHING, Wanted
 from tpuperf_gap.protos.xplane_pb2 import XPlane, XSpace
 from tpuperf_gap.store import Store, spool
 

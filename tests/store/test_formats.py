@@ -31,7 +31,8 @@ def unpacked(version, folder):
 def contents(db):
     """Every view that the file itself has, read by DuckDB alone."""
     with duckdb.connect(db, read_only=True) as connection:
-        names = connection.sql("SELECT view_name FROM duckdb_views() WHERE NOT internal AND schema_name = 'main'").fetchall()
+        public = "SELECT view_name FROM duckdb_views() WHERE NOT internal AND schema_name = 'main'"
+        names = connection.sql(public).fetchall()
         views = {name: connection.sql(f"FROM {name}") for (name,) in names}
         return {
             name: (view.columns, sorted(map(repr, view.fetchall()))) for name, view in views.items()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from ....basics.units import format_time
+from ....basics.wanted import Wanted
 from ....store import Row, Table, needing_room
 from ....texts import first_few, text
 from ...hlo.module import Module
@@ -13,7 +14,6 @@ from ...workers import Workers
 from ..names import role_of
 from ..scratch import Scratch, scratch_database
 from ..steps import span_rules, step_tables
-from ..wanted import Wanted
 from .alignment import Aligner, Kernel
 from .schedule import Schedule
 
