@@ -12,7 +12,7 @@ PAGE = Path(__file__).with_name("views.md")
 _COLUMNS = """
     SELECT v.view_name, v.comment, c.column_name, c.data_type, c.comment
     FROM duckdb_views() v JOIN duckdb_columns() c ON c.table_oid = v.view_oid
-    WHERE NOT v.internal ORDER BY v.view_name, c.column_index
+    WHERE NOT v.internal AND v.schema_name = 'main' ORDER BY v.view_name, c.column_index
 """
 
 

@@ -23,7 +23,11 @@ FROM (
     FROM _stored.raw_event_batches
 );
 
-CREATE OR REPLACE VIEW _stored.all_events AS FROM _stored.raw_events UNION ALL FROM _stored.batched_events;
+-- The last part is empty. DuckDB takes a batch for one row, and without it would hash the events to
+-- look up their names, which loses the file's order.
+CREATE OR REPLACE VIEW _stored.all_events AS
+FROM _stored.raw_events UNION ALL FROM _stored.batched_events
+UNION ALL BY NAME SELECT range AS event FROM range(1000000) WHERE range < 0;
 
 CREATE OR REPLACE VIEW _stored.batched_stats AS
 SELECT run_id, source_id, nullif(stat_type, -1) AS stat_type,
