@@ -285,7 +285,8 @@ CREATE TABLE _stored.findings (
     site VARCHAR, -- In a whole model: the layer, the mesh axis or the device
     id VARCHAR, -- The same for the same cause at the same place, from run to run
     action VARCHAR, -- The fix as data, in JSON
-    title VARCHAR -- What to do, in a few words
+    title VARCHAR, -- What to do, in a few words
+    is_harmless BOOLEAN -- A counter is past its threshold, but something else limits the kernel
 );
 
 -- The timelines, as they are in the files. Rows refer to each other by number within a source.
