@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from ..basics.expressions import parse_expression
 from ..basics.units import format_time, ratio, total
@@ -33,10 +34,14 @@ def _site(candidate: CandidateFinding) -> str | None:
     """The end of the op's path of scopes, which it shares with the same op of the other layers."""
     if candidate.site or not candidate.ops:
         return candidate.site
-    op = candidate.ops[0]
+    return _end_of(candidate.ops[0].scope) or stem_of(candidate.ops[0].label)
+
+
+@lru_cache(maxsize=1 << 12)
+def _end_of(scope: str | None) -> str:
     # The first segment is the jitted function, and einsum adds its subscripts as the last.
-    path = [name for name in layer_of(op.scope).split("/")[1:] if not _PLUMBING.search(name)]
-    return re.sub(r"jit\(([^()]*)\)", r"\1", "/".join(path[-2:])) or stem_of(op.label)
+    path = [name for name in layer_of(scope).split("/")[1:] if not _PLUMBING.search(name)]
+    return re.sub(r"jit\(([^()]*)\)", r"\1", "/".join(path[-2:]))
 
 
 def _place(candidate: CandidateFinding, case: Case) -> object:

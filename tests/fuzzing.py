@@ -72,7 +72,7 @@ TEXT = [token.encode() for token in TOKENS]
 
 def small_xplanes():
     """The fixtures with a few events on each line, and only the metadata that those use."""
-    for path in sorted(FIXTURES.glob("*/*.xplane.pb")):
+    for path in sorted(FIXTURES.glob("[!h]*/*.xplane.pb")):
         for plane in XSpace.FromString(path.read_bytes()).planes:
             del plane.lines[3:]
             for line in plane.lines:

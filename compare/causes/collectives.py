@@ -10,6 +10,8 @@ from ..sources.xla.fusion import COLLECTIVES
 
 _SUMS = ("all-reduce", "reduce-scatter")
 _FORWARD = ("forward", "recompute")
+_LONGEST_ROW = 1 << 16
+"""A flat array with more elements than this is a whole tensor, and no norm's gain or bias."""
 
 
 def collectives_with_helpers(ops: list[Op]) -> dict[Op, list[Op]]:
@@ -104,7 +106,7 @@ def _uses(ops: list[Op], weights: set[tuple[int, ...]]) -> Iterator[str | None]:
     def is_large(op: Op) -> bool:
         """Losses, norms and counts are summed under any kind of parallelism."""
         payload = _payload(op.inputs)
-        return payload is None or len(payload.array.dims) > 1
+        return not payload or len(payload.array.dims) > 1 or payload.array.elements > _LONGEST_ROW
 
     is_training = any(op.phase in ("backward", "recompute") for op in ops) or bool(weights)
     sums = [op for op in ops if _kind(op) in _SUMS and is_large(op)]

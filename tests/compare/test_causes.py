@@ -32,11 +32,22 @@ TWO_STEPS = [
 ]
 
 
+AT_ITS_PEAKS = """base = "v7x"
+[attainable]
+memory = { launch_ns = 0, ramp_ns = 0, efficiency = 1 }
+matmul = { efficiency = { bf16 = 1 }, overlap = 100, fill_ns = 0 }
+"""
+
+
 @pytest.fixture
 def analyze(tmp_path):
+    """On a v7x whose kernels reach its peaks, so that an op with no estimate takes its roofline."""
+    (tmp_path / "profile").mkdir()
+    (tmp_path / "device.toml").write_text(AT_ITS_PEAKS)
+
     def call(text, steps=None, **options):
-        (tmp_path / "module.txt").write_text(text)
-        return api.analyze(tmp_path, steps, **options)
+        (tmp_path / "profile/module.txt").write_text(text)
+        return api.analyze(tmp_path / "profile", steps, device=tmp_path / "device.toml", **options)
 
     return call
 
@@ -315,6 +326,7 @@ def test_a_returned_tensor_that_is_too_wide(analyze):
     assert "wide-dtype" in alarms(analyze(text, steps))
 
 
-def test_a_ragged_dot_has_no_known_cost(analyze):
-    (op,) = analyze(hlo(f"{TWO_INPUTS}ROOT %r = {SQUARE} ragged-dot(%a, %b)")).ops
+def test_an_unknown_call_has_no_known_cost(analyze):
+    call = f'ROOT %r = {SQUARE} custom-call(%a, %b), custom_call_target="mine"'
+    (op,) = analyze(hlo(TWO_INPUTS + call)).ops
     assert (op.compiled.flops, op.compiled.partial) == (None, True)

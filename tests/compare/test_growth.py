@@ -26,7 +26,7 @@ def test_no_function_is_called_for_each_pair(analyze, shape):
         stats = pstats.Stats(profile).stats
         return {place: figures[1] for place, figures in stats.items() if "compare" in place[0]}
 
-    small, large = calls(16), calls(64)
+    small, large = calls(64), calls(256)  # both are whole models
     assert small and {p for p in small if large.get(p, 0) > 6 * small[p] + 64} == set()
 
 

@@ -132,3 +132,23 @@ def test_a_tpus_op_is_held_to_a_good_kernel(tmp_path, times_roofline, expected):
     analysis = tpu(tmp_path, entry, {"y": times_roofline * roofline_us})
     assert [f.rule for f in analysis.findings if f.rule == "slow-op"] == expected
     assert "headroom" not in ledger_of(analysis)
+
+
+def test_cudnns_transposes_around_a_convolution(tmp_path):
+    def analysis(folder, kernels):
+        trace = Trace()
+        arguments = tensor(256, 64, 56, 56), tensor(64, 64, 3, 3), [1, 1], [1, 1], [1, 1], 1
+        arguments += False, False, True
+        for start in (0, 1000, 2000):
+            trace.span(f"ProfilerStep#{start // 1000}", start, 999, "user_annotation")
+            trace.span("aten::cudnn_convolution", start + 1, 5, **described(*arguments))
+            for at, (name, time_us) in enumerate(kernels):
+                trace.kernel(name, start + 2 + at, start + 10 + 200 * at, time_us, device=0)
+        return api.analyze(trace.save(tmp_path / folder / "trace.json"))
+
+    convolution = "sm90_xmma_fprop_implicit_gemm_bf16bf16_bf16f32_f32_nhwckrsc_nhwc", 130
+    before, after = ("cudnn::nchwToNhwcKernel<bf16>", 80), ("cudnn::nhwcToNchwKernel<bf16>", 70)
+    found = {f.rule: f for f in analysis("a", [before, convolution, after]).alarms}
+    assert found["layout-conversion"].recoverable_ns == pytest.approx(150e3)
+    assert "channels_last" in found["layout-conversion"].fix
+    assert "layout-conversion" not in rules(analysis("b", [convolution]))

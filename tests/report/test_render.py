@@ -26,6 +26,7 @@ def test_the_json_keys_that_programs_rely_on():
     assert report["findings"][0].keys() >= finding_keys
     assert [line["cause"] for line in report["ledger"]] == [
         "ideal",
+        "practical-limit",
         "missing-fusion",
         "unexplained",
     ]
@@ -34,7 +35,9 @@ def test_the_json_keys_that_programs_rely_on():
 
 def test_the_answer_comes_first_and_fits_a_terminal():
     lines = render(api.analyze(FIXTURES / "synthetic_tpu", ATTENTION_STEPS)).splitlines()
-    assert lines[2].split()[0] == "measured" and "ideal 7.44 µs" in lines[2]
+    times = [line.split()[:2] for line in lines[2:5]]
+    assert times == [["measured", "107.0"], ["attainable", "25.9"], ["ideal", "7.44"]]
+    assert lines[7] == "  1  Keep an intermediate out of HBM  attention.py:10      69.1 µs"
     assert max(map(cell_len, lines)) <= 80
 
 
