@@ -185,7 +185,7 @@ def sql_surface(store: Store) -> Surface:
     views = """
         SELECT 'view ' || view_name, list(column_name ORDER BY column_index)
         FROM duckdb_views() v JOIN duckdb_columns() c ON c.table_oid = v.view_oid
-        WHERE NOT v.internal AND v.schema_name = 'main' AND v.schema_name = 'main' GROUP BY ALL ORDER BY ALL
+        WHERE NOT v.internal AND v.schema_name = 'main' GROUP BY ALL ORDER BY ALL
     """
     macros = """
         SELECT 'macro ' || function_name, parameters FROM duckdb_functions()
