@@ -79,7 +79,7 @@ def rank(variants: Sequence[Variant]) -> list[Variant]:
 
 def search_analysis(name: str, variants: list[Variant], best: Analysis) -> SearchAnalysis:
     """`variants` are ranked."""
-    search = SearchAnalysis(**dict(best), search=name, variants=variants)
+    search = SearchAnalysis.model_construct(**dict(best), search=name, variants=variants)
     ranked = [variant for variant in variants if variant.rank]
     search.noise_pct = _noise_pct(ranked)
     search.warnings += _caveats(search, ranked)
