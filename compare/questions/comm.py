@@ -99,7 +99,9 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
     if steps.are_stored and report.collectives:
         add_overlap(report, run, step)
     report.warnings = list(
-        dict.fromkeys([*run.warnings(), *steps.warnings(), *notes, *_warnings(report)])
+        dict.fromkeys(
+            [*run.warnings(), *steps.warnings(), *notes, *_warnings(report), *step.warnings()]
+        )
     )
     report.missing_inputs = list(_missing(run, report, steps, spec))
     return report

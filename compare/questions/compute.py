@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...basics.units import format_percent, format_time, ratio, total
 from ...results.compute import ComputeReport, OpTime, SparseCoreOp
 from ...texts import first_few, text
+from ..case import listing
 from ..sources.scopes import path_of
 from ..utilization import matmul_ns, mfu_pct
 from .op_times import TimedOp, timed_ops
@@ -76,9 +77,7 @@ def compute(run: RunSelection) -> ComputeReport:
     )
     _add_utilization(report, run, step, timed)
     report.warnings = [*run.warnings(), *steps.warnings(), *_warnings(run, report, timed)]
-    report.warnings += step.case.program.warnings
-    if loops := step.case.program.unknown_trips:
-        report.warnings.append(text("warning.unknown-trips", names=first_few(loops, 3)))
+    report.warnings += step.warnings()
     report.missing_inputs = list(_missing(run, report, unknown))
     return report
 
@@ -119,7 +118,7 @@ def _warnings(run: RunSelection, report: ComputeReport, timed: list[TimedOp]) ->
     notable_ns = run.rules["severity"].thresholds["low_share"] * (report.busy_ns or 0)
     fast = [op for op in report.ops if (op.efficiency_pct or 0) > 100 * _ROUNDING]
     if sum(op.self_time_ns for op in fast) > notable_ns:
-        yield text("compute.above-roofline", names=first_few([op.name for op in fast], 3))
+        yield text("compute.above-roofline", names=listing(op.label for op in fast))
     slowed_ns = sum((op.result.total_time_ns or 0) * (1 - op.time_scale) for op in timed)
     if slowed_ns > notable_ns:
         yield text("compute.throttled", time=format_time(slowed_ns))

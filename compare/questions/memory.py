@@ -79,6 +79,8 @@ def memory(run: RunSelection, space: str = "HBM") -> MemoryReport:
     if not report.allocators:
         key = "memory.pruned" if run.had_allocator_events else "health.allocators-advice"
         report.missing_inputs.append(run.advice(key))
+    elif all(use.peak_bytes is None for use in report.allocators):
+        report.missing_inputs.append(text("memory.no-totals"))
     return report
 
 

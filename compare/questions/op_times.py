@@ -78,6 +78,8 @@ def _sums(
     on_places, places = run.on_places("o.", place)
     if run.step_range is None:
         sql, parameters = _SUMS.format(t="o", rest=f"WHERE {on_places}"), ()
+    elif run.export and not steps.are_stored:
+        raise InputError("--step needs a timeline, and this export is a summary")
     elif run.events_pruned or not steps.are_stored:
         raise InputError(
             "--step needs each step's op times, which this run no longer has or never had;"

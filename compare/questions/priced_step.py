@@ -1,10 +1,12 @@
 """The step that the main job diagnoses: the same ops, with the same work and the same times."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from ...basics.units import total
 from ...results.whole_profile import TypicalStep
 from ...store import Row
+from ...texts import first_few, text
 from ..analysis import case_of, read_source
 from ..op_cost import estimate_times
 from ..sources import Op, Program
@@ -41,6 +43,14 @@ class PricedStep:
     def asked_steps(self) -> dict[tuple[str, str], Row]:
         """With `--step`, the mean of those steps on each device."""
         return self.steps.means(self.collectives) if self._run.step_range else {}
+
+    def warnings(self) -> Iterator[str]:
+        """The main job's doubts about the step's times and work."""
+        found, program = self.case.found, self.case.program
+        is_said = text("warning.one-execution")  # by the report itself
+        yield from (each for each in (*found.warnings, *program.warnings) if each != is_said)
+        if program.unknown_trips:
+            yield text("warning.unknown-trips", names=first_few(program.unknown_trips, 3))
 
     def key_of(self, op: Op) -> OpKey:
         """In a step of several programs, an op's name may have its program's before it."""

@@ -7,7 +7,7 @@ from ...basics.errors import InputError
 from ...basics.units import format_time
 from ...results.compute import DeviceTime, StepSummary, StepTime
 from ...store import Row
-from ...texts import aside, first_few, text
+from ...texts import aside, first_few
 from ..sources.selection import StoredProgram
 from .run_selection import RunSelection, among
 
@@ -167,7 +167,7 @@ class Steps:
         times = sorted((device.step_ns, device.host) for device in self.devices if device.step_ns)
         if times and times[-1][0] > limits["max_time_ratio"] * times[0][0]:
             shown = {"fastest": format_time(times[0][0]), "slowest": format_time(times[-1][0])}
-            yield text("step-times.times-differ", host=times[-1][1], **shown)
+            yield aside("step-times.times-differ", host=times[-1][1], **shown)
         if (skew_ns := self._clock_skew_ns()) > limits["max_skew_steps"] * self.summary.duration_ns:
             yield aside("step-times.clocks-differ", time=format_time(skew_ns))
         stretched = f"busy_ns > {limits['max_time_ratio']} * duration_ns AND device LIKE '%TPU%'"

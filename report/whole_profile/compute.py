@@ -22,6 +22,7 @@ _ROOFLINE: dict[str, str | Cell] = {
 _SUMS = ("step_time_ns", "step_share_pct", "step_ops")
 _IN_THE_STEP = in_the_step("step_time_ns")
 _NOTABLE_SHARE = 0.02
+_NOTABLE_SPREAD = 1.1
 _VISIBLE_SHARE = 0.005
 SPARSECORE = Layout(
     {
@@ -234,7 +235,7 @@ def _step_lines(report: ComputeReport) -> Iterator[str]:
     if steps is None:
         return
     times = {name[:-3]: format_time(value) for name, value in steps if name.endswith("_ns")}
-    if steps.max_ns - steps.min_ns > 5 * least_ns:
+    if steps.count > 1 and steps.max_ns > _NOTABLE_SPREAD * steps.min_ns:
         yield text("step-times.spread", **times)
     # The main job's figure comes first. The other is a mean, and has the host's copies too.
     input_wait_ns = step.input_wait_ns or steps.input_wait_ns

@@ -58,7 +58,7 @@ LAYOUTS = {
     ),
     "allocators": Layout(
         {
-            "allocator": lambda use: f"{short(use.host, 16)} {use.allocator}",
+            "allocator": lambda use: f"{use.host and short(use.host, 16)} {use.allocator}".strip(),
             "runtime-peak": "peak_bytes",
             "lifetime-peak": "lifetime_peak_bytes",
             "capacity": "capacity_bytes",
