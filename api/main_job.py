@@ -102,9 +102,7 @@ class Job:
                 scope=self.scope,
                 on_diagnosed=cases.append if self.detailing else None,
             )
-            analysis.name = stamp.name or name_of(profile.path, profile.capture)
-            if not stamp.name and profile.has("exports") and profile.path.is_file():
-                analysis.name = profile.path.name.partition(".")[0]
+            analysis.name = stamp.name or run_name(profile)
             analysis.capture, analysis.partial = profile.capture, profile.partial
             analysis.warnings[:0] = profile.warnings
             if steps is None and profile.steps_files:
@@ -183,6 +181,13 @@ def _kind_of(path: Path) -> Kind | None:
 def holds_measurements(path: Path) -> bool:
     """Whether a file is a profile's or a store, which no report may overwrite."""
     return is_store_file(path) or _kind_of(path) not in (None, Kind.STEPS)
+
+
+def run_name(profile: Profile) -> str:
+    """An export's file says more than its folder. XLA names its files after the host."""
+    if profile.has("exports") and profile.path.is_file():
+        return profile.path.name.partition(".")[0]
+    return name_of(profile.path, profile.capture)
 
 
 def name_of(path: Path, capture: str | None) -> str:

@@ -149,13 +149,13 @@ def _answer(
         return report
 
     from ..ingest import read_profile
-    from .main_job import name_of, store_in_the_making
+    from .main_job import run_name, store_in_the_making
 
     wanted = replace(wanted, step_ops=chosen.step_range)
     with store_in_the_making() as store_when_made:
         profile = read_profile(source, run=run, accept_empty=accept_empty, wanted=wanted)
         profile.write_summaries(store := store_when_made(), "")
         report = question(RunSelection(store, "", rules, chosen, hardware, {}, list_steps))
-    report.name, report.partial = name_of(profile.path, profile.capture), profile.partial
+    report.name, report.partial = run_name(profile), profile.partial
     report.warnings[:0] = profile.warnings
     return report

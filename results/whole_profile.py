@@ -24,7 +24,7 @@ class TypicalStep(Result):
     """From its start to the next one's."""
     idle_ns: float | None
     input_wait_ns: float | None
-    """The part of `idle_ns` in which the host fetches input."""
+    """The part of `idle_ns` in which the host fetches input. On a TPU see `step_summary`."""
     flops: float | None
     """Of the ops under `--scope`, where that is given, as are `mxu_flops` and `hbm_bytes`."""
     mxu_flops: float | None

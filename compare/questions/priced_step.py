@@ -72,7 +72,8 @@ class PricedStep:
         if not (self.stored or analysis.time_ns):
             return None
         host, device = found.place or (None, None)
-        spans = (span for span in found.idle_spans if span["activity"] == "input")
+        # Only a stored run has a TPU's spans, and it must give the profile's answer.
+        spans = [] if self.case.program.platform == "tpu" else found.idle_spans
         step = TypicalStep(
             module=analysis.module,
             host=host,
@@ -86,7 +87,7 @@ class PricedStep:
             mxu_flops=analysis.compiled.mxu_flops,
             hbm_bytes=analysis.compiled.hbm_bytes,
             exposed_communication_ns=exposed_communication_ns(self.case),
-            input_wait_ns=total(span["idle_ns"] for span in spans),
+            input_wait_ns=total(span["idle_ns"] for span in spans if span["activity"] == "input"),
         )
         if not self._run.step_range:
             return step
