@@ -1,12 +1,12 @@
 """Opening a store's file, and moving a run from memory into it."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..basics.errors import InputError
-from ..store import EVENT_TABLES, WAIT_S, Row, Store, is_store_file
+from ..store import BULK_TABLES, WAIT_S, Row, Store, is_store_file
 from ..texts import text
 
 if TYPE_CHECKING:
@@ -45,14 +45,13 @@ def refuse_unless_writable(db: Path) -> None:
 class AnalyzedRun:
     analysis: "Analysis"
     store: Store
-    """In memory. It holds the whole run but for its events."""
+    """In memory. It holds the whole run but for its bulk: events and the like."""
     profile: "Profile"
     stamp: "Stamp"
     is_refreshed: bool = False
 
     def write_events(self, store: Store, run_id: str | None = None) -> None:
-        events = [batch for batch in self.profile.batches if batch[0] in EVENT_TABLES]
-        replace(self.profile, batches=events).write(store, run_id or self.analysis.run_id)
+        self.profile.only(BULK_TABLES).write(store, run_id or self.analysis.run_id)
 
     def keep_in(self, db: Path, wait_s: float | None = None) -> str | None:
         """Writes the run, or else returns the id under which the file has it already.

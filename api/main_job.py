@@ -18,7 +18,7 @@ from ..ingest import Profile, read_profile
 from ..ingest.recognize import Kind, recognize
 from ..model import Hardware, Steps, built_in_devices, load_hardware
 from ..results import Analysis
-from ..store import QueryResult, Store, is_store_file
+from ..store import BULK_TABLES, QueryResult, Store, is_store_file
 from ..texts import text
 from .inputs import StepsLike, to_steps
 from .keeping import AnalyzedRun, refuse_unless_writable
@@ -90,7 +90,7 @@ class Job:
                 facts = [stamp.name, stamp.commit, stamp.time, stamp.labels]
                 run_id = _short_hash([content_id, *facts])
             stamp = replace(stamp or Stamp(), content_id=content_id)
-            profile.write_summaries(store, run_id)
+            profile.without(BULK_TABLES).write(store, run_id)
             cases: list[Case] = []
             analysis = analyze(
                 store,

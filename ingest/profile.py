@@ -1,5 +1,6 @@
 """A capture's content, as rows for the store's tables."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -56,5 +57,10 @@ class Profile:
 
     def write_summaries(self, store: Store, run_id: str) -> None:
         """All but the events, which no analysis reads."""
-        summaries = [batch for batch in self.batches if batch[0] not in EVENT_TABLES]
-        replace(self, batches=summaries).write(store, run_id)
+        self.without(EVENT_TABLES).write(store, run_id)
+
+    def only(self, tables: Collection[str]) -> "Profile":
+        return replace(self, batches=[batch for batch in self.batches if batch[0] in tables])
+
+    def without(self, tables: Collection[str]) -> "Profile":
+        return self.only({batch[0] for batch in self.batches}.difference(tables))

@@ -1,7 +1,7 @@
 """The DuckDB store: one schema for every run, in memory or in a file."""
 
 from .connection import bound_memory, scratch_connection, usable_cores, with_room
-from .database import EVENT_TABLES, Row, Store
+from .database import BULK_TABLES, EVENT_TABLES, Row, Store
 from .files import WAIT_S, is_store_file
 from .migration import FORMAT_VERSION
 from .query import QueryResult
@@ -9,6 +9,7 @@ from .room import needing_room
 from .spool import Spilled, Spool, Table, expose, fetch, gathered, pieces, spill
 
 __all__ = [
+    "BULK_TABLES",
     "EVENT_TABLES",
     "FORMAT_VERSION",
     "WAIT_S",

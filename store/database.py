@@ -26,6 +26,8 @@ EVENT_TABLES = (
     *("raw_events", "raw_stats", "raw_event_batches", "raw_stat_batches"),
 )
 """The timelines themselves: most of a run's size, and none of its summary."""
+BULK_TABLES = (*EVENT_TABLES, "raw_step_op_batches", "raw_flight_batches", "allocator_events")
+"""The large tables that the main job does not read."""
 _PER_EVENT_TABLES = ("raw_step_ops", "raw_step_op_batches", "allocator_events", "launches")
 """Made from the events, and as large."""
 _OF_THE_FILE = (duckdb.OperationalError, duckdb.FatalException, duckdb.ConnectionException)

@@ -192,6 +192,12 @@ CREATE TABLE _stored.collective_times (
     hidden_ns DOUBLE -- The part of that in which compute ran
 );
 
+-- More of the same, up to 32 in a row. An empty `hidden_ps` is 0, and empty `occurrences` are 1.
+CREATE TABLE _stored.raw_flight_batches (
+    run_id VARCHAR, host VARCHAR, step_id BIGINT, op_ids INTEGER[], in_flight_ps BIGINT[], hidden_ps BIGINT[],
+    occurrences BIGINT[]
+);
+
 -- The ops of each SparseCore. Their time is never added to a TensorCore's (measured).
 CREATE TABLE _stored.sparsecore_ops (
     run_id VARCHAR, -- The run

@@ -52,8 +52,9 @@ def unbatching_statements() -> str:
 
 def view_statements() -> str:
     """They replace any older view of the same name."""
+    whole = {"collective_times": "all_collective_times"}
     plain = (
-        f"CREATE VIEW {view.name} AS FROM _stored.{view.name};"
+        f"CREATE VIEW {view.name} AS FROM _stored.{whole.get(view.name, view.name)};"
         for view in public_views()
         if view.is_plain_table
     )

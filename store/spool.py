@@ -15,6 +15,7 @@ from .room import ScratchFolder, no_temporary_room, scratch_folder
 
 HELD_BYTES = 12 << 20
 _ROWS_AT_ONCE = 1 << 17
+_TEXTS = (pa.string(), pa.large_string())
 _numbers = count()
 
 
@@ -35,14 +36,16 @@ class _Part:
         self.path = Path(folder.path, f"{next(_numbers)}.parquet")
         import pyarrow.parquet as pq
 
+        integers = dict.fromkeys(_integer_columns(table.schema), "DELTA_BINARY_PACKED")
+        texts = (name for name in table.column_names if table[name].type in _TEXTS)
         pq.write_table(
             table,
             self.path,
             _ROWS_AT_ONCE,
-            compression="lz4",
+            compression=dict.fromkeys(texts, "lz4"),
             use_dictionary=False,
             write_statistics=False,
-            column_encoding=dict.fromkeys(_integer_columns(table.schema), "DELTA_BINARY_PACKED"),
+            column_encoding=integers,
         )
 
     def __del__(self) -> None:

@@ -10,6 +10,17 @@ FROM (
     FROM _stored.raw_step_op_batches
 );
 
+CREATE OR REPLACE VIEW _stored.all_collective_times AS
+FROM _stored.collective_times
+UNION ALL
+SELECT run_id, host, o.device, f.step_id, o.program_id, o.name, coalesce(f.occurrences, 1), f.in_flight_ps / 1e3,
+    coalesce(f.hidden_ps, 0) / 1e3
+FROM (
+    SELECT run_id, host, step_id, unnest(op_ids) AS op_id, unnest(occurrences) AS occurrences,
+        unnest(in_flight_ps) AS in_flight_ps, unnest(hidden_ps) AS hidden_ps
+    FROM _stored.raw_flight_batches
+) f JOIN _stored.ops o USING (run_id, host, op_id);
+
 CREATE OR REPLACE VIEW _stored.batched_events AS
 SELECT run_id, source_id, event, line, nullif(event_type, -1) AS event_type, offset_ps, duration_ps,
     nullif(occurrences, -1) AS occurrences, nullif(device_offset_ps, -1) AS device_offset_ps,

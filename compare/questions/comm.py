@@ -23,7 +23,7 @@ from .steps import Steps
 _TIMES = """
     SELECT program_id, op, sum(occurrences)::DOUBLE AS occurrences,
         sum(in_flight_ns) AS in_flight_ns, sum(in_flight_ns - hidden_ns) AS exposed_ns
-    FROM _stored.collective_times
+    FROM _stored.all_collective_times
 """
 _RATES = ("in_flight_ns", "bus_bytes_per_s", "utilization_pct")
 _MAX_GROUP_SHOWN = 64

@@ -75,6 +75,7 @@ class OpLog:
 
 class Sweep:
     step_ops: Batches
+    step_flights: Batches
     step_work: Tally
     flights: Tally
     def __init__(

@@ -7,7 +7,7 @@ Every read is checked against the end of its enclosing message: the input is not
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.math cimport isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, qsort, realloc
 from libc.string cimport memcmp, memcpy, memmove, memset
 

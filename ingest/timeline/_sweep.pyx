@@ -18,7 +18,7 @@ ctypedef struct SweptOp:
     int64_t done  # the op that ends its flight, or NONE
     bint computes, is_infeed, flies, is_done, is_spanned
     int64_t run  # of it, the one that `finish` has met last
-    int64_t occurrences, total, self_time  # in the current step
+    int64_t occurrences, total, self_time, hidden  # in the current step
 
 
 ctypedef struct Run:  # of a collective or its done; then a flight
@@ -108,7 +108,8 @@ cdef class Sweep:
 
     cdef readonly Batches step_ops  # (step, -): op, self time, total time, occurrences
     cdef readonly Tally step_work  # (step, -, -, -): busy, infeed
-    cdef readonly Tally flights  # (step, op, whether it is in one, -): count, in flight, hidden
+    cdef readonly Batches step_flights  # (step, -): op, in flight, hidden, count
+    cdef readonly Tally flights  # the rest; (step, op, whether it is in one, -): count, in flight, hidden
     cdef Buffer ops, steps, inputs, barriers, spans, moments, late, runs, touched, gaps, clock
     cdef RowIndex by_label
     cdef Cover active, compute
@@ -125,6 +126,7 @@ cdef class Sweep:
         self.spans, self.moments, self.late, self.runs = Buffer(), Buffer(), Buffer(), Buffer()
         self.touched, self.gaps, self.clock = Buffer(), Buffer(), Buffer()
         self.step_ops, self.step_work, self.flights = Batches(4, 2), Tally(), Tally()
+        self.step_flights = Batches(4, 2)
         self.active, self.compute, self.by_label = Cover(), Cover(), RowIndex()
         self.step, self.kept_until, self.has_offsets = NONE, -EVER, True
         self.gaps_from, self.gaps_until = gaps_from, gaps_until
@@ -350,15 +352,42 @@ cdef class Sweep:
 
     cdef int add_flights(self, Overlap flying) except -1 nogil:
         cdef Run* flight
+        cdef SweptOp* op
         cdef Sums one
         cdef size_t at
+        cdef int64_t hidden
         memset(&one, 0, sizeof(Sums))
         for at in range(self.spans.size // sizeof(Run)):
             flight = <Run*>self.spans.data + at
-            one.key[1], one.key[2] = self.op(flight.span.row).id, flight.step != NONE
-            one.key[0] = (<Step*>self.steps.data)[flight.step].span.row if one.key[2] else 0
-            one.sums[0], one.sums[1], one.sums[2] = 1, flight.length, flying.add(&flight.span)
-            self.flights.add(&one)
+            op, hidden = self.op(flight.span.row), flying.add(&flight.span)
+            if flight.step == NONE or op.is_spanned:  # its steps may come in any order
+                one.key[1], one.key[2] = op.id, flight.step != NONE
+                one.key[0] = (<Step*>self.steps.data)[flight.step].span.row if one.key[2] else 0
+                one.sums[0], one.sums[1], one.sums[2] = 1, flight.length, hidden
+                self.flights.add(&one)
+                continue
+            if flight.step != self.step:
+                self.end_flights_of_step()
+                self.step = flight.step
+            if not op.occurrences:
+                self.touched.add(flight.span.row)
+            op.occurrences += 1
+            op.total = clamp(op.total + flight.length, -TIME_LIMIT)
+            op.hidden = clamp(op.hidden + hidden, 0)
+        return self.end_flights_of_step()
+
+    cdef int end_flights_of_step(self) except -1 nogil:
+        cdef SweptOp* op
+        cdef int64_t at
+        cdef int64_t values[4]
+        cdef int64_t[4] usual = [0, 0, 0, 1]
+        for at in range(self.touched.count()):
+            op = self.op((<int64_t*>self.touched.data)[at])
+            values[0], values[1], values[2] = op.id, op.total, min(op.hidden, op.total)
+            values[3] = op.occurrences
+            self.step_flights.add((<Step*>self.steps.data)[self.step].span.row, 0, values, usual)
+            op.occurrences = op.total = op.hidden = 0
+        self.touched.size = 0
         return 0
 
     cdef int read_the_clock(self, Overlap flying, Overlap inputs, Overlap barriers) except -1 nogil:

@@ -3,6 +3,7 @@
 cdef extern from "Python.h" nogil:
     const bint IS_LITTLE_ENDIAN "PY_LITTLE_ENDIAN"
     int trailing_zeros "__builtin_ctzll"(unsigned long long)
+    int leading_zeros "__builtin_clzll"(unsigned long long)
 
 cdef enum:
     VARINT = 0

@@ -35,7 +35,7 @@ def reduce_steps(
         if logs:
             from .sweeping import sweep_planes
 
-            tables["raw_step_op_batches"] = sweep_planes(scratch, logs, workers)
+            tables |= sweep_planes(scratch, logs, workers)
             gaps.append("FROM swept_gaps")
         if len(intervals.get("host_events", ())):
             scratch.expose({"span_rules": span_rules()})

@@ -16,6 +16,7 @@ from .scratch import Scratch
 _BATCHES_AT_ONCE = 1 << 13
 _NEVER = (1 << 62, 1 << 62)
 _STEP_OPS = ("op_ids", "self_ps", "total_ps", "occurrences")
+_STEP_FLIGHTS = ("op_ids", "in_flight_ps", "hidden_ps", "occurrences")
 _CLOCK = "at_ps active_ps compute_ps flight_ps hidden_ps input_ps barrier_ps"
 _WORK = "step_id _ _ _ busy_ps. infeed_ps. _ _"
 _FLIGHTS = "step_id op_id in_step _ occurrences. length_ps. hidden_ps. _"
@@ -44,14 +45,14 @@ class _Plane(NamedTuple):
     late: Table
 
 
-def sweep_planes(scratch: Scratch, logs: dict[str, Table], workers: Workers) -> Table:
-    """Fills the tables of pairs.sql. Returns rows for `raw_step_op_batches`."""
+def sweep_planes(scratch: Scratch, logs: dict[str, Table], workers: Workers) -> dict[str, Table]:
+    """Fills the tables of pairs.sql, and returns those that the store keeps in batches."""
     scratch.run("sweep")
     swept = gathered(workers.map(lambda plane: _sweep(plane, workers), _planes(scratch, logs)))
-    step_ops = swept.pop("step_ops")
+    batches = {name: swept.pop(name) for name in ("raw_step_op_batches", "raw_flight_batches")}
     scratch.expose(swept)
     scratch.run("swept")
-    return step_ops
+    return batches
 
 
 def _planes(scratch: Scratch, logs: dict[str, Table]) -> Iterator[_Plane]:
@@ -79,7 +80,7 @@ def _sweep(plane: _Plane, workers: Workers) -> dict[str, Table]:
     sweep = plane.sweep
 
     def step_ops() -> dict[str, Table]:
-        return {"step_ops": batches_table(sweep.take_step_ops(), ("step_id", ""), _STEP_OPS)}
+        return {"raw_step_op_batches": batches_table(sweep.take_step_ops(), ("step_id", ""), _STEP_OPS)}
 
     def results() -> Iterator[dict[str, Table]]:
         sweep.add_late(list(_packed(plane.late)))
@@ -96,6 +97,7 @@ def _sweep(plane: _Plane, workers: Workers) -> dict[str, Table]:
             "swept_spans": pa.Table.from_pylist(rows, _SPANS),
         }
         yield step_ops() | {
+            "raw_flight_batches": batches_table(sweep.step_flights, ("step_id", ""), _STEP_FLIGHTS),
             "swept_work": records_table(_WORK, sweep.step_work.take()),
             "swept_flights": records_table(_FLIGHTS, sweep.flights.take()),
         }
