@@ -7,12 +7,12 @@ Linear growth is a ratio of 10 or less.
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+from processes import measure
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "fixtures"))
 import large_programs
@@ -38,21 +38,12 @@ def write(shape, count, scratch):
     return folder
 
 
-def measure(arguments, folder):
+def cost(arguments, folder):
     """CPU time in seconds, and peak memory in GB."""
-    environment = dict(os.environ)
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-    command = [COMMAND, *arguments, "--device", "v7x"]
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(
-            command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        output.seek(0)
-        messages = output.read()
-    if status or "nothing is diagnosed" in messages:  # a refusal would be quick
-        sys.exit(f"{' '.join(arguments)} in {folder.name}: {messages}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
+    usage = measure([COMMAND, *arguments, "--device", "v7x"], cwd=folder)
+    if usage.failed or "nothing is diagnosed" in usage.messages:  # a refusal would be quick
+        sys.exit(f"{' '.join(arguments)} in {folder.name}: {usage.messages}")
+    return usage.cpu_s, usage.memory_gb
 
 
 def main():
@@ -65,7 +56,7 @@ def main():
         written = [[writer.submit(write, s, n, scratch) for n in STEP_COUNTS] for s in shapes]
         for shape, folders in zip(shapes, written, strict=True):
             for arguments in CASES[shape]:
-                small, large = (measure(arguments, folder.result()) for folder in folders)
+                small, large = (cost(arguments, folder.result()) for folder in folders)
                 cells = [shape, f"`{' '.join(arguments)}`"]
                 cells += [f"{time_s:.1f} s, {size_gb:.2f} GB" for time_s, size_gb in (small, large)]
                 print(f"| {' | '.join(cells)} | {large[0] / small[0]:.1f} |", flush=True)

@@ -1,12 +1,14 @@
-"""Times the main job beside XProf, as whole processes, on real captures that are repeated.
+"""Times every command as a whole process, beside XProf and xprof-rs, and prints Markdown tables.
 
-    ./run python benchmarks/speed.py CAPTURE.xplane.pb... [--megabytes 1 10 100 400 1000 3000]
+    ./run python benchmarks/speed.py [PART...] [--folder build/speed] [--xprof-rs PATH]
 
-XProf runs under a cap on memory, with no cache, and is not tried above a size at which it failed.
-The floor is a process that only reads the file.
+The large inputs are small captures repeated, and two of those are synthetic. The floor is a process
+that only reads the file. Inputs and results stay in the folder, so a run that is stopped goes on
+where it was; `--again` measures anew. xprof-rs comes from PyPI: uv tool install xprof-rs.
 """
 
 import argparse
+import json
 import os
 import resource
 import shutil
@@ -14,96 +16,326 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-SCRIPTS = Path(sys.executable).parent
+from processes import Usage, measure
+
+HERE = Path(__file__).resolve().parent
+SHARED = HERE.parent.parent / "shared" / "data"
+PYTHON = Path(sys.executable)
+OURS, XPROF = PYTHON.with_name("tpuperf-gap"), PYTHON.with_name("xprof")
 READ = "import sys\nfile = open(sys.argv[1], 'rb', 0)\nwhile file.read(1 << 20): pass"
+JSON_LOAD = "import json, sys\njson.load(open(sys.argv[1]))"
+
+PSUM, PALLAS, TRAINING = "v6e-4chip-psum", "v6e-pallas-matmul", "synthetic_training"
+WIDE, GPU, TORCH, XLA_TRACE = "20,000 ops", "jax_gpt", "torch_gpt_2_bf16", "vllm-2core-decode-trace"
+SOURCES = {
+    PSUM: SHARED / "xla" / PSUM / "tpu_inference_2.xplane.pb",
+    PALLAS: SHARED / "xla" / PALLAS / "host0.xplane.pb",
+    TRAINING: HERE.parent / "fixtures" / TRAINING / "synthetic.xplane.pb",
+    GPU: SHARED / "h100" / GPU / "profile" / "host.xplane.pb",
+    TORCH: SHARED / "h100" / TORCH / "profile" / "host.pt.trace.json.gz",
+    XLA_TRACE: SHARED / "xla" / XLA_TRACE / "t1v-n-9eb622fc-w-0.trace.json.gz",
+}
+TPUS = (PSUM, PALLAS, TRAINING)
+QUESTIONS = ("compute", "comm", "memory", "inspect")
+PEER_COMMANDS = ("get_hlo_stats", "get_kernel_stats")
+"""A peer runs the first of these that works on the capture."""
+REPEAT_FOR_S, MOST_RUNS = 3, 5
+
+# Each of these leaves out one of the settings in cli/startup.py and cli/interrupts.py.
+WITHOUT = {
+    "nothing": "pass",
+    "the import hook": "startup._WithoutArrowsExtras.find_spec = lambda *_, **__: None",
+    "`os._exit`": "interrupts._skip_the_teardown = lambda _: None",
+    "`mallopt`": "startup._share_one_heap_under_a_cap = lambda: None",
+}
+# DeepSeek-V3's published sizes. Its two kinds of layer give the most steps.
+LARGE_MODEL = {
+    "model_type": "deepseek_v3",
+    "num_hidden_layers": 61,
+    "hidden_size": 7168,
+    "intermediate_size": 18432,
+    "num_attention_heads": 128,
+    "vocab_size": 129280,
+    "kv_lora_rank": 512,
+    "qk_nope_head_dim": 128,
+    "qk_rope_head_dim": 64,
+    "v_head_dim": 128,
+    "n_routed_experts": 256,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 2048,
+}
 
 
-def measure(command, scratch, cap_gb):
-    """Wall time in seconds and peak memory in GB, or None where it fails."""
-    # XProf looks for a cloud metadata server unless it is told not to, or has no network.
-    can_isolate = shutil.which("unshare") and not subprocess.call(["unshare", "-n", "true"])
-    environment = os.environ | {"TPU_SKIP_MDS_QUERY": "1", "TMPDIR": scratch}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        ["unshare", "-n", *command] if can_isolate else command,
-        env=environment,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (int(cap_gb * 1e9),) * 2),
+class Bench:
+    def __init__(self, folder, xprof_rs, scale):
+        self.folder, self.peers, self.scale = folder, {"XProf": XPROF, "xprof-rs": xprof_rs}, scale
+        self.path = folder / "results.json"
+        self.results = json.loads(self.path.read_text()) if self.path.exists() else {}
+        self.makes_inputs_only = False
+
+    def input(self, name, megabytes):
+        megabytes *= self.scale
+        suffix = "trace.json" if name in (TORCH, XLA_TRACE) else "xplane.pb"
+        target = self.folder / f"{name}, {megabytes:g} MB" / f"host.{suffix}"
+        if not target.exists():
+            writer = "repeated_capture.py" if suffix == "xplane.pb" else "repeated_trace.py"
+            self._write(target, writer, SOURCES.get(name) or self._wide(), f"{megabytes:g}")
+        return target
+
+    def _wide(self):
+        if not (target := self.folder / WIDE / "host.xplane.pb").exists():
+            self._write(target, "wide_capture.py", SOURCES[PSUM])
+        return target
+
+    def _write(self, target, writer, *arguments):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = self.folder / "unfinished"
+        command = [PYTHON, HERE / writer, *arguments, unfinished]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        unfinished.rename(target)
+        os.sync()  # or the kernel writes the file out while commands are timed
+
+    def timed(self, key, run):
+        """The median time of as many runs as fit in a few seconds, and the highest peaks."""
+        if self.makes_inputs_only:
+            return Usage(1, 1, 0, 0, False, "")
+        if key not in self.results:
+            runs = [run()]
+            while len(runs) < MOST_RUNS and sum(each.wall_s for each in runs) < REPEAT_FOR_S:
+                runs.append(run())
+            wall_s, cpu_s, *peaks = zip(*runs, strict=True)
+            usage = Usage(statistics.median(wall_s), statistics.median(cpu_s), *map(max, peaks))
+            print(f"{key}: {shown(usage)} {usage.messages * usage.failed}", file=sys.stderr)
+            self.results[key] = usage
+            self.path.write_text(json.dumps(self.results, indent=1))
+        return Usage(*self.results[key])
+
+    def on(self, path, label, command, prepare=None):
+        """`{profile}` is a new folder that has the file, as XProf leaves caches there."""
+
+        def run():
+            with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+                (profile := Path(folder, "profile")).mkdir()
+                os.link(path, profile / path.name)
+                places = {"profile": profile, "db": Path(folder, "runs.duckdb")}
+                if prepare:
+                    prepare(places["db"])
+                return measure([str(word).format(**places) for word in command])
+
+        return self.timed(f"{label} on {path.parent.name}", run)
+
+    def ours(self, path, command="main job"):
+        words = {
+            "main job": ["{profile}"],
+            "--db": ["{profile}", "--db", "{db}"],
+            "ingest": ["ingest", "{profile}", "--db", "{db}"],
+        }.get(command, [command, "{profile}"])
+        return self.on(
+            path, command, [OURS, *words], self._history if command == "ingest" else None
+        )
+
+    def _history(self, db):
+        """A nightly job adds its run to a store that is there."""
+        if not (first := self.folder / "history.duckdb").exists():
+            earlier = HERE.parent / "fixtures" / "synthetic_tpu"
+            subprocess.run(
+                [OURS, "ingest", earlier, "--db", first], check=True, capture_output=True
+            )
+        shutil.copy(first, db)
+
+    def python(self, path, label, code):
+        return self.timed(
+            f"{label} on {path.parent.name}", lambda: measure([PYTHON, "-c", code, path])
+        )
+
+    def peer(self, peer, name, megabytes):
+        """The command that it ran, and its usage."""
+
+        def run(command, size):
+            words = [self.peers[peer], command, "{profile}"]
+            return self.on(self.input(name, size), f"{peer} {command}", words)
+
+        def works(command):
+            return not run(command, 1).failed
+
+        tried = PEER_COMMANDS[::-1] if name == GPU else PEER_COMMANDS
+        # The wide capture is large before any repeat, and its ops are described as psum's are.
+        command = (
+            self.peer(peer, PSUM, 1)[0] if name == WIDE else next(filter(works, tried), tried[0])
+        )
+        return command, run(command, megabytes)
+
+
+def shown(usage):
+    return "fails" if usage.failed else f"{usage.wall_s:.2f} s, {usage.memory_gb:.2f} GB"
+
+
+def judged(value, is_met):
+    return value if is_met else f"**{value}**"
+
+
+def times(usage, base, limit, *, at_least=False):
+    """Bold where it misses its target."""
+    if usage.failed or base.failed:
+        return "–"
+    ratio = usage.wall_s / base.wall_s
+    return judged(
+        f"{ratio:.1f}×", limit is None or (ratio >= limit if at_least else ratio <= limit)
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    return None if status else (time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9)
 
 
-def in_a_new_folder(command, large, cap_gb):
-    """XProf leaves caches beside the file, and in TMPDIR."""
-    with tempfile.TemporaryDirectory(dir=large.parent) as folder:
-        os.link(large, Path(folder, large.name))
-        return measure([*command, folder], folder, cap_gb)
+def size(path):
+    return f"{path.stat().st_size / 1e6:,.0f}"
 
 
-def median(runs):
-    return (
-        None if None in runs else (statistics.median(s for s, _ in runs), max(gb for _, gb in runs))
-    )
+def commands(bench):
+    """Every command, in times the main job's time. The targets are 2, and 4 for storing."""
+    stores = ("ingest", "--db")
+    yield "capture", "MB", "main job", *(f"`{each}`" for each in (*QUESTIONS, *stores))
+    for name in (*TPUS, WIDE, GPU):
+        main = bench.ours(path := bench.input(name, 100))
+        usages = {each: bench.ours(path, each) for each in (*QUESTIONS, *stores)}
+        cells = (
+            f"{usage.wall_s:.1f} s, {times(usage, main, 4 if each in stores else 2)}"
+            for each, usage in usages.items()
+        )
+        yield name, size(path), shown(main), *cells
 
 
-def shown(figures):
-    return f"{figures[0]:.2f} s, {figures[1]:.2f} GB" if figures else "fails"
+def xprof_rs(bench):
+    """The main job against xprof-rs. The targets are 4 times its time at 100 MB, and 1 at 1 GB."""
+    yield "capture", "MB", "reading it", "main job", "xprof-rs", "its command", "ours over its"
+    for name in TPUS:
+        for megabytes, limit in ((100, 4), (1000, 1)):
+            ours, path = bench.ours(bench.input(name, megabytes)), bench.input(name, megabytes)
+            command, other = bench.peer("xprof-rs", name, megabytes)
+            floor = f"{bench.python(path, 'reading', READ).wall_s:.2f} s"
+            cells = shown(ours), shown(other), f"`{command}`", times(ours, other, limit)
+            yield name, size(path), floor, *cells
+
+
+def xprof(bench):
+    """The main job against XProf. The target is 10 times faster from 400 MB."""
+    yield "capture", "MB", "reading it", "main job", "XProf", "its command", "faster by"
+    for name, megabytes in ((PSUM, 1), *((name, 400) for name in (*TPUS, WIDE, GPU))):
+        ours, path = bench.ours(bench.input(name, megabytes)), bench.input(name, megabytes)
+        command, other = bench.peer("XProf", name, megabytes)
+        floor = f"{bench.python(path, 'reading', READ).wall_s:.2f} s"
+        ratio = times(other, ours, 10 if megabytes >= 400 else None, at_least=True)
+        yield name, size(path), floor, shown(ours), shown(other), f"`{command}`", ratio
+
+
+def traces(bench):
+    """JSON traces. The targets for PyTorch's are 1.5 times what `json.load` takes, and 0.5 GB."""
+    yield "trace", "MB", "main job", "`json.load`", "ours over its"
+    for name, limit, limit_gb in ((TORCH, 1.5, 0.5), (XLA_TRACE, None, 1)):
+        ours = bench.ours(path := bench.input(name, 100))
+        other = bench.python(path, "json.load", JSON_LOAD)
+        own = judged(shown(ours), ours.memory_gb < limit_gb)
+        yield name, size(path), own, shown(other), times(ours, other, limit)
+
+
+def room(bench):
+    """Peak memory, and TMPDIR in times the capture. The targets are 1 GB and 3."""
+    chosen = ("main job", "comm", "memory", "ingest")
+    yield "capture", "MB", *(each if " " in each else f"`{each}`" for each in chosen)
+    for name, megabytes in ((PSUM, 1000), (TRAINING, 1000)):
+        path, cells = bench.input(name, megabytes), []
+        for usage in (bench.ours(path, each) for each in chosen):
+            share = usage.temporary_gb * 1e9 / path.stat().st_size
+            cell = f"{shown(usage)}, {share:.1f}×"
+            cells.append(judged(cell, not usage.failed and usage.memory_gb < 1 and share <= 3))
+        yield name, size(path), *cells
+
+
+def settings(bench):
+    """The main job on a small capture, without each of the command's settings."""
+    yield "without", "time", "under `ulimit -v` of 1 GB"
+    path = bench.input(PSUM, 1)
+    for name, change in WITHOUT.items():
+        code = f"from tpuperf_gap.cli import interrupts, main, startup\n{change}\nmain()"
+        cap = resource.RLIMIT_AS, 10**9
+        usage = bench.python(path, f"without {name}", code)
+        capped = bench.timed(
+            f"capped, without {name}",
+            lambda code=code: measure([PYTHON, "-c", code, path], cap=cap),
+        )
+        yield name, shown(usage), "fails" if capped.failed else "works"
+
+
+def small(bench):
+    """The commands that read no large file."""
+
+    def steps(name, *arguments):
+        if not (path := bench.folder / f"{name}.steps.json").exists():
+            subprocess.run([OURS, "steps", *arguments, "-o", path], check=True, capture_output=True)
+        return path
+
+    (config := bench.folder / "config.json").write_text(json.dumps(LARGE_MODEL))
+    whole = steps("whole", config, "--phase=train", "--mesh=data=2,fsdp=16,expert=16,tensor=2")
+    matmul = steps("matmul", "matmul", *(f"--set={size}=12800" for size in "MNK"))
+    attention, micro = steps("attention", "attention"), "--analysis-level=micro"
+    if not (db := bench.folder / "stored.duckdb").exists():
+        subprocess.run([OURS, bench.input(PSUM, 100), "--db", db], check=True, capture_output=True)
+    cases = {
+        "`--help`": ["--help"],
+        "`model` on attention": ["model", attention],
+        "the same at the micro level, with a sequence of 131,072": [
+            "model",
+            attention,
+            micro,
+            "--set=SEQ=131072",
+        ],
+        "a matmul at the micro level, with 1,000,000 tiles": [
+            "model",
+            matmul,
+            micro,
+            "--blocks=128x128x128",
+        ],
+        "`model` on DeepSeek-V3 in training": ["model", whole],
+        "the same, a sweep of 6 rows": [
+            "model",
+            whole,
+            "--set=SEQ=512,4096,8192",
+            "--device=v6e,v7x",
+        ],
+        f"`compute` on a stored run of 100 MB of {PSUM}": ["compute", db],
+    }
+    yield "command", "time"
+    for name, words in cases.items():
+        yield name, shown(bench.timed(name, lambda words=words: measure([OURS, *words])))
+
+
+PARTS = {part.__name__: part for part in (commands, xprof_rs, xprof, traces, room, settings, small)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("captures", type=Path, nargs="+")
-    parser.add_argument("--megabytes", type=float, nargs="+", default=[1, 10, 100, 400, 1000, 3000])
-    parser.add_argument("--repeats", type=int, default=5, help="up to 100 MB; 3 at most above that")
-    parser.add_argument("--cap-gb", type=float, default=1.5, help="on memory that is reserved")
-    parser.add_argument("--xprof-cap-gb", type=float, default=12)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--folder", type=Path, default=HERE.parent / "build" / "speed")
+    parser.add_argument("--xprof-rs", default=shutil.which("xprof-rs"), metavar="PATH")
+    parser.add_argument("--again", action="store_true", help="forget the earlier results")
+    parser.add_argument("--inputs-only", action="store_true", help="write them, and time nothing")
+    parser.add_argument("--scale", type=float, default=1, help="of every size, for a quick trial")
     options = parser.parse_args()
-    ours, xprof = [SCRIPTS / "tpuperf-gap"], [SCRIPTS / "xprof", "get_hlo_stats"]
-    print(f"--help: {shown(median([measure([*ours, '--help'], '.', 1.5) for _ in range(5)]))}")
-    print("| capture | MB | events | reading | tpuperf-gap | XProf | faster by |")
-    for capture in options.captures:
-        xprof_works = True
-        for megabytes in options.megabytes:
-            with tempfile.TemporaryDirectory() as scratch:
-                # In a child, because a process's peak memory starts from that of its parent.
-                large, writer = (
-                    Path(scratch, "host.xplane.pb"),
-                    Path(__file__).parent / "repeated_capture.py",
-                )
-                events = int(
-                    subprocess.check_output(
-                        [sys.executable, writer, capture, str(megabytes), large]
-                    )
-                )
-                os.sync()  # or the kernel writes the file out while the commands are timed
-                floor_s, _ = measure([sys.executable, "-c", READ, large], scratch, options.cap_gb)
-                pairs, tries_xprof = [], xprof_works
-                for _ in range(options.repeats if megabytes <= 100 else min(options.repeats, 3)):
-                    own = in_a_new_folder(ours, large, options.cap_gb)
-                    other = (
-                        in_a_new_folder(xprof, large, options.xprof_cap_gb) if xprof_works else None
-                    )
-                    pairs.append((own, other))
-                    xprof_works = other is not None
-            own, other = map(median, zip(*pairs, strict=True))
-            cells = [
-                capture.parent.name,
-                f"{megabytes:,.0f}",
-                f"{events / 1e6:.1f} M",
-                f"{floor_s:.2f} s",
-                shown(own),
-            ]
-            cells += [
-                shown(other) if tries_xprof else "not tried",
-                f"{other[0] / own[0]:.1f}" if own and other else "",
-            ]
-            print(f"| {' | '.join(cells)} |", flush=True)
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"no part {unknown.pop()}; there are {', '.join(PARTS)}")
+    parts = options.parts or list(PARTS)
+    if "xprof_rs" in parts and not options.xprof_rs:
+        parser.error("xprof-rs is not on PATH: install it, or give --xprof-rs")
+    (folder := options.folder.resolve()).mkdir(parents=True, exist_ok=True)
+    for name in ("results.json", "history.duckdb", "stored.duckdb") if options.again else ():
+        (folder / name).unlink(missing_ok=True)
+    bench = Bench(folder, options.xprof_rs and Path(options.xprof_rs).absolute(), options.scale)
+    bench.makes_inputs_only = options.inputs_only
+    measure([OURS, HERE.parent / "fixtures" / "synthetic_tpu"])  # Python compiles what it imports
+    for part in map(PARTS.get, parts):
+        head, *rows = part(bench)
+        if not options.inputs_only:
+            lines = (f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
+            print(part.__doc__, "", *lines, "", sep="\n", flush=True)
 
 
 if __name__ == "__main__":

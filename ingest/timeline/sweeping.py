@@ -80,7 +80,9 @@ def _sweep(plane: _Plane, workers: Workers) -> dict[str, Table]:
     sweep = plane.sweep
 
     def step_ops() -> dict[str, Table]:
-        return {"raw_step_op_batches": batches_table(sweep.take_step_ops(), ("step_id", ""), _STEP_OPS)}
+        return {
+            "raw_step_op_batches": batches_table(sweep.take_step_ops(), ("step_id", ""), _STEP_OPS)
+        }
 
     def results() -> Iterator[dict[str, Table]]:
         sweep.add_late(list(_packed(plane.late)))
