@@ -4,8 +4,9 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from operator import itemgetter
+from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from ..store import Row
 
 ACTIVITIES = ("input", "transfer", "wait", "launch", "other")
 """Each hides those after it: a copy that a data loader makes is input."""
+_MOST_MIDDLE_STEPS = 32
 Span = tuple[float, float]
 
 
@@ -60,15 +62,22 @@ def stretches_of(
         layers[span.layer or span.activity].append(span)
 
 
-def split_idle(
-    gaps: Sequence[Span], steps: int, stretches: Sequence[Stretch]
-) -> dict[Label, float]:
-    """The idle time of one of `steps` steps, the longest part first.
+def middle_width(steps: int) -> int:
+    """So many steps around the median idle time stand for all, or one more to keep it central."""
+    return max(min(steps // 4, _MOST_MIDDLE_STEPS), 1)
 
-    `gaps` are of the one or two steps whose idle time is the median, so the parts add up to that.
-    """
+
+def meets_any(windows: Iterable[Span]) -> Callable[[float, float], bool]:
+    """A test of whether the time from a start to an end overlaps one of them."""
+    ordered = sorted(windows)
+    reached_ns = [-math.inf, *accumulate((end_ns for _, end_ns in ordered), max)]
+    return lambda start_ns, end_ns: reached_ns[bisect_left(ordered, (end_ns,))] > start_ns
+
+
+def split_idle(steps: Sequence[Sequence[Span]], stretches: Sequence[Stretch]) -> dict[Label, float]:
+    """From each middle step's gaps: the parts of the median idle time, the longest first."""
     idle_ns: dict[Label, float] = defaultdict(float)
-    for now_ns, end_ns in gaps:
+    for now_ns, end_ns in chain.from_iterable(steps):
         first = bisect_right(stretches, now_ns, key=itemgetter(1))
         for from_ns, to_ns, label in stretches[first : bisect_left(stretches, (end_ns,))]:
             if from_ns > now_ns:
@@ -77,25 +86,32 @@ def split_idle(
             now_ns = to_ns
         if end_ns > now_ns:
             idle_ns[Label()] += end_ns - now_ns
-    return {label: ns / steps for label, ns in sorted(idle_ns.items(), key=lambda item: -item[1])}
+    scale = median(map(_length_ns, steps)) / sum(idle_ns.values()) if idle_ns else 0
+    return {label: ns * scale for label, ns in sorted(idle_ns.items(), key=lambda item: -item[1])}
 
 
 def idle_rows(steps: Sequence[Span], busy: Sequence[Span], spans: Sequence[HostSpan]) -> list[Row]:
     """Rows of `idle_spans`. A step lasts until the next. `busy` is in order and has no overlaps."""
     if not (steps := sorted(steps)):
         return []
-    by_idle = sorted(steps, key=lambda step: sum(end - start for start, end in _gaps(*step, busy)))
-    middle = by_idle[(len(steps) - 1) // 2 : len(steps) // 2 + 1]
-    near = [s for a, b in middle for s in spans if s.start_ns < b and s.end_ns > a]
+    by_idle = sorted(steps, key=lambda step: _length_ns(_gaps(*step, busy)))
+    beside = (len(steps) - middle_width(len(steps))) // 2
+    middle = by_idle[beside : len(steps) - beside]
+    is_near = meets_any(middle)
+    near = [span for span in spans if is_near(span.start_ns, span.end_ns)]
     near.sort(key=lambda span: (span.start_ns, -span.end_ns))
-    gaps = [gap for step in middle for gap in _gaps(*step, busy)]
+    gaps = [list(_gaps(*step, busy)) for step in middle]
     edges_ns = sorted(chain.from_iterable(steps))
     within = (span for span in spans if bisect_right(edges_ns, span.start_ns) % 2)
-    calls = Counter((span.name, span.activity, span.source_line) for span in within)
+    calls = Counter[object]((span.name, span.activity, span.source_line) for span in within)
     return [
         label._asdict() | {"calls_per_step": calls[label] / len(steps) or None, "idle_ns": time_ns}
-        for label, time_ns in split_idle(gaps, len(middle), [*stretches_of(near)]).items()
+        for label, time_ns in split_idle(gaps, [*stretches_of(near)]).items()
     ]
+
+
+def _length_ns(gaps: Iterable[Span]) -> float:
+    return sum(end_ns - start_ns for start_ns, end_ns in gaps)
 
 
 def _gaps(start_ns: float, end_ns: float, busy: Sequence[Span]) -> Iterator[Span]:

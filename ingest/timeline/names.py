@@ -27,6 +27,11 @@ def role_of(kernel: str) -> KernelRole:
     return KernelRole(rule["family"], rule["part"]) if rule else KernelRole()
 
 
+def span_role(name: str) -> dict[str, Any]:
+    """Its `role` and its `activity`. The last rule fits every name."""
+    return _rule("span", name) or {}
+
+
 def families_of(call_target: str) -> list[str] | None:
     """None where it may launch any kernel."""
     rule = _rule("call", call_target)

@@ -115,7 +115,7 @@ def sample_events(scratch: Scratch, reduced: Reduced) -> None:
                 rows.add(reduced.gpu_events[name])
             rows.add(scratch.table(f"FROM {name}"))
             reduced.gpu_events[name] = rows.rows()
-        scratch.execute("DROP TABLE described")
+        scratch.execute("DROP TABLE described; DROP TABLE looks")
 
 
 def conclude(scratch: Scratch, reduced: Reduced, events: Events, wanted: Wanted) -> None:

@@ -5,7 +5,6 @@ import pyarrow as pa
 from ...basics.wanted import Wanted
 from ...store import Row, Table, needing_room
 from ..workers import Workers
-from .names import rules
 from .scratch import Scratch, scratch_database
 
 _PAIRS = pa.schema(
@@ -38,10 +37,11 @@ def reduce_steps(
             tables |= sweep_planes(scratch, logs, workers)
             gaps.append("FROM swept_gaps")
         if len(intervals.get("host_events", ())):
-            scratch.expose({"span_rules": span_rules()})
+            from .host_loop import read_host_loop
+
             scratch.execute(f"CREATE VIEW gaps AS {' UNION ALL BY NAME '.join(gaps)}")
-            scratch.run("tpu_idle", "host_spans", "idle")
-            tables["idle_spans"] = scratch.table("FROM idle_spans")
+            scratch.run("tpu_idle", "host_spans")
+            tables["idle_spans"] = read_host_loop(scratch, with_input=False).idle_spans
         return tables | scratch.results("steps", *_TIMES)
 
 
@@ -49,10 +49,6 @@ def _pair(scratch: Scratch, wanted: Wanted, swept_planes: set[int]) -> None:
     first, last = wanted.step_ops or (1, 0)
     scratch.set_flags(first_step=first, last_step=last, swept_planes=[-1, *swept_planes])
     scratch.run("pairs")
-
-
-def span_rules() -> pa.Table:
-    return pa.Table.from_pylist([rule | {"position": at} for at, rule in enumerate(rules("span"))])
 
 
 def step_tables(scratch: Scratch, wanted: Wanted) -> dict[str, Table]:

@@ -1,4 +1,4 @@
--- What idle.sql needs of a TPU, on the clock of the earliest plane. `gaps` has the gaps between ops.
+-- What host_loop.sql needs of a TPU, on the clock of the earliest plane. `gaps` has the gaps between ops.
 
 CREATE TABLE places AS
 SELECT *, min(origin_ns) OVER () AS common_ns, (origin_ns::HUGEINT - common_ns) * 1000 AS shift_ps

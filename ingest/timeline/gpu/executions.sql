@@ -30,29 +30,39 @@ SELECT row_number() OVER (ORDER BY plane, from_ps) AS marker, * FROM (
 
 -- The device may run long after the host's marker has closed, so the moment of the launch counts.
 CREATE TABLE launched AS
-WITH events AS (
-    SELECT w.*, k.module, hash(k.op, k.scope, k.kernel, k.details) AS look, if(EXISTS (FROM markers WHERE on_host), coalesce(w.launch_ps, w.start_ps), w.start_ps) AS at_ps,
-        if(is_graph(k.op) AND w.correlation IS NOT NULL, k.op, NULL) AS graph
-    FROM work w JOIN kinds k USING (kind) WHERE w.program_id IS NOT NULL
+WITH looks AS (
+    SELECT kind, if(module IS NULL, NULL, hash(module)) AS module, hash(op, scope, kernel, details) AS look,
+        if(is_graph(op), hash(op), NULL) AS graph
+    FROM kinds
+), events AS (
+    SELECT w.event, w.plane, w.program_id, w.thread, w.launch_ps, w.correlation, k.module, k.look,
+        if(EXISTS (FROM markers WHERE on_host), coalesce(w.launch_ps, w.start_ps), w.start_ps) AS at_ps,
+        if(w.correlation IS NULL, NULL, k.graph) AS graph
+    FROM work w JOIN looks k USING (kind) WHERE w.program_id IS NOT NULL
 ), calls AS (
-    SELECT thread, regexp_replace(name, ':XLA GPU module$', '') AS module, from_ps, to_ps
+    SELECT thread, hash(regexp_replace(name, ':XLA GPU module$', '')) AS module, from_ps, to_ps
     FROM host_spans WHERE ends_with(name, ':XLA GPU module')
+), launches AS (
+    -- All the kernels of a graph have one launch.
+    SELECT DISTINCT plane, thread, module, launch_ps, at_ps FROM events
 ), found AS (
     -- Some profilers put the driver's calls on lines of their own. With one device, the time is enough.
     SELECT e.*, if(e.at_ps <= m.to_ps, m.marker, NULL) AS marker,
         CASE WHEN e.launch_ps <= own.to_ps THEN own.from_ps
-            WHEN e.launch_ps <= any_thread.to_ps AND (SELECT count(DISTINCT plane) FROM events) = 1 THEN any_thread.from_ps
+            WHEN e.launch_ps <= any_thread.to_ps AND (SELECT count(DISTINCT plane) FROM launches) = 1 THEN any_thread.from_ps
         END AS call_ps
-    FROM events e
+    FROM launches e
     ASOF LEFT JOIN markers m ON m.plane = e.plane AND e.at_ps >= m.from_ps
     ASOF LEFT JOIN calls own ON own.thread = e.thread AND own.module = e.module AND e.launch_ps >= own.from_ps
     ASOF LEFT JOIN calls any_thread ON any_thread.module = e.module AND e.launch_ps >= any_thread.from_ps
+), graphs AS (
+    SELECT plane, graph, correlation, min(event) AS unit FROM events WHERE graph IS NOT NULL GROUP BY ALL
 )
-SELECT event, plane, program_id, hash(plane, program_id) AS series, marker, call_ps,
-    -- All the kernels of a graph have one launch.
-    if(graph IS NULL, event, min(event) OVER (PARTITION BY plane, graph, correlation)) AS unit,
-    if(graph IS NULL, look, hash(graph)) AS unit_kind
-FROM found;
+SELECT e.event, e.plane, e.program_id, hash(e.plane, e.program_id) AS series, f.marker, f.call_ps,
+    coalesce(g.unit, e.event) AS unit, coalesce(e.graph, e.look) AS unit_kind
+FROM events e JOIN found f ON f.plane = e.plane AND f.at_ps = e.at_ps AND f.launch_ps IS NOT DISTINCT FROM e.launch_ps
+    AND f.thread IS NOT DISTINCT FROM e.thread AND f.module IS NOT DISTINCT FROM e.module
+LEFT JOIN graphs g ON g.plane = e.plane AND g.graph = e.graph AND g.correlation = e.correlation;
 
 -- A program's executions are the host's launches of it, else its repetitions. Kernels of no
 -- program go by the markers.
@@ -104,5 +114,5 @@ DROP TABLE executed;
 CREATE TABLE runs AS
 SELECT execution, plane, program_id, any_value(k.module) AS module, bool_or(inferred) AS inferred, mode(marker) AS marker,
     min(start_ps) AS start_ps, max(end_ps) AS end_ps, sum(end_ps - start_ps) AS busy_ps, count(*) AS events,
-    arg_max(kind, event) AS last_kind, if(bool_or(is_graph(k.op)), bit_xor(hash(kind, nth)), NULL) AS signature
-FROM program_events JOIN (SELECT kind, module, op FROM kinds) k USING (kind) GROUP BY execution, plane, program_id;
+    arg_max(kind, event) AS last_kind, if(bool_or(k.in_graph), bit_xor(hash(kind, nth)), NULL) AS signature
+FROM program_events JOIN (SELECT kind, module, is_graph(op) AS in_graph FROM kinds) k USING (kind) GROUP BY execution, plane, program_id;

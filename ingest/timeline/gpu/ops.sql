@@ -5,12 +5,16 @@ CREATE TABLE op_events AS
 WITH usual_ties AS (
     -- For the executions that were not aligned.
     SELECT kind, any_value(op) AS op FROM ties GROUP BY kind HAVING count(DISTINCT op) = 1
+), looks AS (
+    SELECT kind, family, coalesce(op, scope, kernel) AS name,
+        -- An op may be several events. XLA's own kernel for it is always a run, and so is a kernel of no op.
+        op IS NULL OR regexp_replace(kernel, '\.kd$', '') = regexp_replace(op, '\W', '_', 'g') OR NULL AS begins_run
+    FROM kinds
 ), named AS (
     SELECT e.event, e.plane, e.stream, e.kind, e.start_ps, e.end_ps, e.correlation, e.direction, e.program_id, e.execution,
-        s.step_id, coalesce(if(t.kind IS NULL, u.op, t.op), k.op, k.scope, k.kernel) AS name, k.family,
-        -- An op may be several events. XLA's own kernel for it is always a run, and so is a kernel of no op.
-        coalesce(t.begins_run, k.op IS NULL OR regexp_replace(k.kernel, '\.kd$', '') = regexp_replace(k.op, '\W', '_', 'g') OR NULL) AS begins_run
-    FROM program_events e JOIN kinds k USING (kind) JOIN runs r USING (execution) LEFT JOIN run_steps s USING (execution)
+        s.step_id, coalesce(if(t.kind IS NULL, u.op, t.op), k.name) AS name, k.family,
+        coalesce(t.begins_run, k.begins_run) AS begins_run
+    FROM program_events e JOIN looks k USING (kind) JOIN runs r USING (execution) LEFT JOIN run_steps s USING (execution)
     LEFT JOIN ties t ON t.signature = r.signature AND t.kind = e.kind AND t.nth = e.nth
     LEFT JOIN usual_ties u ON u.kind = e.kind
 )
@@ -38,36 +42,45 @@ FROM (
     FROM op_events GROUP BY plane, program_id, name
 ) o JOIN places p USING (plane);
 
-CREATE VIEW ranked_events AS
-SELECT e.*, o.op_id, o.rank FROM op_events e JOIN op_names o USING (plane, program_id, name);
+-- `reached_ps` is the last end of the events before it. Most overlap no other.
+CREATE TABLE ranked_events AS
+SELECT e.plane, e.kind, e.start_ps, e.end_ps, e.execution, e.step_id, e.begins_run, o.op_id, o.rank,
+    max(e.end_ps) OVER (by_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS reached_ps,
+    coalesce(reached_ps > e.start_ps OR lead(e.start_ps) OVER by_time < e.end_ps, false) AS is_shared
+FROM op_events e JOIN op_names o USING (plane, program_id, name)
+WINDOW by_time AS (PARTITION BY e.plane ORDER BY e.event);
 
--- From each moment at which an event begins or ends: how many of each rank run, and how much time
+DROP TABLE op_events;
+
+CREATE VIEW idle_gaps AS
+SELECT plane, reached_ps AS at_ps, start_ps - reached_ps AS idle_ps FROM ranked_events WHERE start_ps > reached_ps;
+
+-- From each moment at which a shared event begins or ends: how many of each rank run, and how much time
 -- one that ran from the beginning would have had. Events of one rank share a moment evenly.
 CREATE TABLE moments AS
 WITH changes AS (
     SELECT plane, at_ps, sum(if(rank = 1, change, 0)) AS a, sum(if(rank = 2, change, 0)) AS b, sum(if(rank = 3, change, 0)) AS c
-    FROM (SELECT plane, rank, unnest([start_ps, end_ps]) AS at_ps, unnest([1, -1]) AS change FROM ranked_events)
+    FROM (SELECT plane, rank, unnest([start_ps, end_ps]) AS at_ps, unnest([1, -1]) AS change FROM ranked_events WHERE is_shared)
     GROUP BY plane, at_ps
 ), running AS (
     SELECT plane, at_ps, lead(at_ps) OVER so_far - at_ps AS piece_ps, (sum(a) OVER so_far)::INTEGER AS computes,
         (sum(b) OVER so_far)::INTEGER AS collectives, (sum(c) OVER so_far)::INTEGER AS transfers
     FROM changes WINDOW so_far AS (PARTITION BY plane ORDER BY at_ps ROWS UNBOUNDED PRECEDING)
 )
-SELECT plane, at_ps, if(computes + collectives + transfers = 0, piece_ps, NULL) AS idle_ps, [
+SELECT plane, at_ps, [
     coalesce(sum(if(computes > 0, piece_ps // computes, 0)) OVER earlier, 0),
     coalesce(sum(if(computes = 0 AND collectives > 0, piece_ps // collectives, 0)) OVER earlier, 0),
     coalesce(sum(if(computes + collectives = 0 AND transfers > 0, piece_ps // transfers, 0)) OVER earlier, 0)
 ]::BIGINT[] AS had_ps
 FROM running WINDOW earlier AS (PARTITION BY plane ORDER BY at_ps ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING);
 
-CREATE VIEW idle_gaps AS SELECT plane, at_ps, idle_ps FROM moments WHERE idle_ps > 0;
-
 CREATE TABLE samples AS
 SELECT e.op_id, e.execution, e.step_id, count(*) FILTER (e.begins_run) AS occurrences, min(e.start_ps) AS start_ps,
-    sum(e.end_ps - e.start_ps)::DOUBLE AS self_ps, sum(z.had_ps[e.rank] - a.had_ps[e.rank])::DOUBLE AS own_ps
+    sum(e.end_ps - e.start_ps)::DOUBLE AS self_ps,
+    sum(if(e.is_shared, z.had_ps[e.rank] - a.had_ps[e.rank], e.end_ps - e.start_ps))::DOUBLE AS own_ps
 FROM ranked_events e
-JOIN moments a ON a.plane = e.plane AND a.at_ps = e.start_ps
-JOIN moments z ON z.plane = e.plane AND z.at_ps = e.end_ps
+LEFT JOIN moments a ON a.plane = e.plane AND a.at_ps = e.start_ps
+LEFT JOIN moments z ON z.plane = e.plane AND z.at_ps = e.end_ps
 GROUP BY ALL;
 
 CREATE VIEW run_turns AS SELECT execution AS id, (plane, program_id) AS series, program_id, start_ps, events, last_kind FROM runs;

@@ -11,9 +11,10 @@ from ....store import Row, Table, needing_room
 from ....texts import first_few, text
 from ...hlo.module import Module
 from ...workers import Workers
+from ..host_loop import read_host_loop
 from ..names import role_of
 from ..scratch import Scratch, scratch_database
-from ..steps import span_rules, step_tables
+from ..steps import step_tables
 from .alignment import Aligner, Kernel
 from .schedule import Schedule
 
@@ -57,7 +58,7 @@ _OP_SPANS = """
         (e.end_ps - e.start_ps) / 1e3 AS duration_ns, false AS is_async
     FROM op_intervals e JOIN op_names o USING (op_id)
 """
-_STORED = ("executions", "ops", "op_kernels", "counters", "idle_spans")
+_STORED = ("executions", "ops", "op_kernels", "counters")
 
 
 @dataclass
@@ -86,8 +87,11 @@ def reduce_gpus(
         ]
         ties = pa.Table.from_pylist(list(_ties(scratch, schedules)), _TIES)
         scratch.expose({"ties": ties, "hlo_ops": pa.Table.from_pylist(places, _HLO_OPS)})
-        scratch.run("gpu/ops", "gpu/kernels", "idle", "gpu/input")
+        scratch.run("gpu/ops", "gpu/kernels")
         tables = {name: scratch.table(f"FROM {name}") for name in _STORED}
+        tables["idle_spans"], input_intervals = read_host_loop(scratch, with_input=True)
+        scratch.expose({"input_intervals": input_intervals})
+        scratch.run("gpu/input")
         if wanted.op_spans:
             tables["raw_op_spans"] = scratch.table(_OP_SPANS)
         return ReducedGpus(tables | step_tables(scratch, wanted), list(_warnings(scratch)))
@@ -96,7 +100,7 @@ def reduce_gpus(
 def _meanings(scratch: Scratch) -> dict[str, Table]:
     kernels = [name for (name,) in scratch.rows("SELECT DISTINCT kernel FROM gpu_kinds")]
     families = {"kernel": kernels, "family": [role_of(name).family for name in kernels]}
-    return {"kernel_families": pa.table(families), "span_rules": span_rules()}
+    return {"kernel_families": pa.table(families)}
 
 
 def _ties(scratch: Scratch, schedules: dict[str | None, Schedule]) -> Iterator[Row]:

@@ -78,7 +78,7 @@ class _Event(Struct, gc=False, omit_defaults=True):
     tid: _Id = None
     ts: Any = UNSET
     dur: Any = UNSET
-    args: _Arguments | tuple[()] | None = None
+    args: _Arguments | tuple[()] | None = None  # pyright: ignore[reportInvalidTypeForm]
 
 
 class RuntimeCall(Struct, gc=False):
@@ -223,8 +223,9 @@ def _odd_duration_ns(duration_us: Any) -> int:
     """What is no number is made negative. It is then named and left out."""
     if duration_us is UNSET:
         raise ValueError("it has no dur")
-    is_number = duration_us is not None and math.isfinite(float(duration_us))
-    return round(float(duration_us) * 1000) if is_number else -1
+    if duration_us is None or not math.isfinite(float(duration_us)):
+        return -1
+    return round(float(duration_us) * 1000)
 
 
 def _shape_of(event: Json) -> _Shape:
