@@ -295,3 +295,12 @@ def test_unmarked_steps_after_set_up_and_before_a_cut(tmp_path, ending):
     assert (analysis.time_ns, analysis.measured.executions) == (4 * 5000, 2)
     assert analysis.theory.mxu_flops == 4 * 2 * 8**3
     assert any("marks no steps" in warning for warning in analysis.warnings)
+
+
+def test_an_all_gathers_group_follows_from_its_shard(tmp_path):
+    trace = Trace()
+    trace.operator(
+        "c10d::_allgather_base_", 0, tensor(512), tensor(8), kernel="ncclKernel_AllGather"
+    )
+    statement = "SELECT size_bytes, group_size FROM operator_calls"
+    assert api.query(trace.save(tmp_path / "trace.json"), statement).lists() == [[1024, 64]]

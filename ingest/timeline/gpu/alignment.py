@@ -105,7 +105,7 @@ class Aligner:
         slot, had_main = state
         named, role = self._named(kernel), role_of(kernel.name)
         is_main = named is not None or role.part == "main"
-        moves = [(state, _UNTIED_KERNEL, Tie(None))]
+        moves: list[tuple[_State, float, Tie]] = [(state, _UNTIED_KERNEL, Tie(None))]
         if (fit := self._fit(slot, kernel)) is not None:
             if not is_main:
                 again = _UNUSUAL * (had_main == (role.part == "before"))

@@ -93,3 +93,6 @@ def describe_collective(
         if each.dims and (dtype := dtype_of(each.type))
     ]
     call.size_bytes = max(sizes_bytes, default=None)
+    if call.collective in ("all-gather", "reduce-scatter") and len(set(sizes_bytes) - {0}) == 2:
+        shard_bytes, whole_bytes = sorted(set(sizes_bytes) - {0})
+        call.group_size = call.group_size or whole_bytes // shard_bytes
