@@ -137,11 +137,11 @@ def test_a_tpus_op_is_held_to_a_good_kernel(tmp_path, times_roofline, expected):
 def test_cudnns_transposes_around_a_convolution(tmp_path):
     def analysis(folder, kernels):
         trace = Trace()
-        arguments = tensor(256, 64, 56, 56), tensor(64, 64, 3, 3), [1, 1], [1, 1], [1, 1], 1
-        arguments += False, False, True
+        image, weight = tensor(256, 64, 56, 56), tensor(64, 64, 3, 3)
+        arguments = image, weight, None, [1, 1], [1, 1], [1, 1], False, [0, 0], 1
         for start in (0, 1000, 2000):
             trace.span(f"ProfilerStep#{start // 1000}", start, 999, "user_annotation")
-            trace.span("aten::cudnn_convolution", start + 1, 5, **described(*arguments))
+            trace.span("aten::convolution", start + 1, 5, **described(*arguments))
             for at, (name, time_us) in enumerate(kernels):
                 trace.kernel(name, start + 2 + at, start + 10 + 200 * at, time_us, device=0)
         return api.analyze(trace.save(tmp_path / folder / "trace.json"))
