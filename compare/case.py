@@ -88,6 +88,8 @@ class CandidateFinding:
     max_severity: Severity = "high"
     evidence: list[str] | None = None
     """The facts to list, where that is not all of its figures."""
+    summary: str | None = None
+    """A catalogue key, where the summary is not the rule's usual one."""
     remark: str | None = None
     """A catalogue key, for a sentence after the summary."""
     action: Action = field(default_factory=Action)

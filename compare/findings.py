@@ -243,7 +243,7 @@ def _wording(case: Case, rule: Rule, candidate: CandidateFinding) -> tuple[str, 
     facts |= candidate.facts
     if not rule.is_built_in:
         return rule.summary or text("finding.custom", when=rule.when), rule.fix or ""
-    summary = rule.summary or case.wording(f"{rule.id}.summary", facts)
+    summary = rule.summary or case.wording(candidate.summary or f"{rule.id}.summary", facts)
     return summary, rule.fix or case.wording(candidate.fix or f"{rule.id}.fix", facts)
 
 

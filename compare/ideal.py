@@ -12,7 +12,7 @@ from .matching import Matching, match_steps
 from .matching.by_dots import duplicates
 from .matching.fit import Fit
 from .rules import find_rule
-from .sources import Buffer, Program
+from .sources import Buffer, Op, Program
 
 _ROUNDING = 1e-9
 
@@ -60,8 +60,15 @@ def _needed_bytes(buffer: Buffer) -> float:
     """An input is read once and an output written once, or the part of it that is touched."""
     # What an update in place leaves untouched is an input, if the program goes on to read it.
     accesses = buffer.reads if buffer.is_input else buffer.writes + buffer.reads
-    passes = sum(a.passes * a.op.least_share for a in accesses if a.op.cost_known)
+    needed = (a for a in accesses if a.op.cost_known and not _copies_to_update(a.op))
+    passes = sum(access.passes * access.op.least_share for access in needed)
     return min(passes, 1) * buffer.array.logical_bytes
+
+
+def _copies_to_update(op: Op) -> bool:
+    """XLA copies an argument that is not donated, before it updates it in place."""
+    readers = (read.op for buffer in op.outputs for read in buffer.reads)
+    return op.opcodes == {"copy"} and any("dynamic-update-slice" in r.opcodes for r in readers)
 
 
 def match_or_refuse(case: Case, analysis: Analysis, fit: Fit | None, vendor: str) -> Finding | None:

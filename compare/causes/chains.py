@@ -88,7 +88,7 @@ def _candidate(case: Case, hardware: Hardware, chain: list[Op]) -> CandidateFind
         "needed": modelled(needed_bytes, "bytes"),
         "after": modelled(after_ns, "ns"),
     }
-    return CandidateFinding(
+    found = CandidateFinding(
         "unfused-chain",
         chain,
         facts,
@@ -97,3 +97,12 @@ def _candidate(case: Case, hardware: Hardware, chain: list[Op]) -> CandidateFind
         after_ns=after_ns,
         site=None if chain[0].scope else main,
     )
+    if case.program.framework == "pytorch" and all(map(_is_compiled, chain)):
+        found.fix, found.max_severity = "unfused-chain.fix-compiled", "low"
+    return found
+
+
+def _is_compiled(op: Op) -> bool:
+    from ..platform_tables import table_of
+
+    return any(table_of("nvidia").from_name(launch)["is_from_inductor"] for launch in op.launches)

@@ -90,6 +90,8 @@ def _of_kernel(run: MeteredRun, rule: Rule, kernel: MeteredKernel) -> CandidateF
         found.saves_ns = cost_share * kernel.time_ns
     elif rule.beyond_roof:
         found.confidence = "low"
+        if not found.remark:  # with shapes, its distance from a good kernel says more
+            found.max_severity = "low" if kernel.get("attainable_pct") else "medium"
     if rule.is_built_in and kernel.kind in TIMED:
         found.share = share
     _grade_by_claim(run, found)

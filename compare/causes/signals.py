@@ -10,6 +10,7 @@ from ..op_cost import load_of
 from ..sources import Op, OpKind
 from ..sources.measurements import Measurements
 from .counters import is_plausible
+from .slow_ops import UNRATED
 
 _HEADROOM = {"large-headroom", "headroom"}
 """Two grades of one finding."""
@@ -75,8 +76,12 @@ def _furthest_above_roofline(case: Case) -> Facts:
 
 def _run_metrics(case: Case, analysis: Analysis, found: Measurements) -> Facts:
     lines = {line.cause: line.time_ns for line in analysis.ledger}
-    if (overview := analysis.overview) and (unexplained_ns := lines.get("unexplained")):
-        lines["unexplained"] = unexplained_ns - overview.accounted_ns
+    if unexplained_ns := lines.get("unexplained"):
+        # Nothing says how long these should take, so their time is no sign of a fault.
+        unrated = {op for op in case.op_times_ns if op.family in UNRATED}
+        unrated.update(case.unknown_ops() if analysis.overview else ())
+        spare_ns = (case.op_times_ns[op] - case.attainable_ns.get(op, 0) for op in unrated)
+        lines["unexplained"] = max(unexplained_ns - sum(max(ns, 0) for ns in spare_ns), 0)
     # The ideal of some of the ops says nothing of the whole program's time.
     is_whole = analysis.steps_time_share is None or analysis.steps_time_share >= 0.5
     whole_ideal_ns = lines.get("ideal") if is_whole else None

@@ -33,7 +33,8 @@ def slow_ops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candidat
         is_matmul = op.dots and load.binding == 0
         rule = "slow-attention" if op.attention else "slow-matmul" if is_matmul else "slow-op"
         # One op's distance from the model may be the model's error. Many ops even that out.
-        is_clear = time_ns > case.rules["pricing"].thresholds["max_measured_stretch"] * expected_ns
+        is_clear = time_ns > case.rules["slow-matmul"].thresholds["clear_ratio"] * expected_ns
+        is_clear &= op.family is not Family.CONVOLUTION  # it borrows the rates of matmuls
         yield CandidateFinding(
             rule,
             [op],

@@ -91,12 +91,6 @@ def _serves_the_compiler(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> b
     return op.opcodes == {"copy"} and (keeps_order if op.runs > 1 else source.is_loop_state)
 
 
-def _changed(before: Array, after: Array) -> str:
-    if before.label != after.label:
-        return after.label
-    return text("extra-copy.same" if before == after else "extra-copy.reordered")
-
-
 def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding:
     source, result = _largest(op.inputs), _largest(op.outputs)
     before, after = source.array, result.array
@@ -104,7 +98,7 @@ def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding
         "opcodes": ", ".join(sorted(op.opcodes)),
         "tensor": source.label if case.program.is_xla else before.label,
         "before": source.label if case.program.is_xla else before.label,
-        "after": _changed(before, after),
+        "after": text("extra-copy.reordered") if before.label == after.label else after.label,
         "user": next((user.label for user in users[result]), text("extra-copy.its-reader")),
         "order": ", ".join(map(str, reversed(after.minor_to_major))),
         "dtype": after.dtype,
@@ -123,9 +117,11 @@ def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding
     rule = "compiler-copy" if _serves_the_compiler(case, op, users) else "extra-copy"
     confidence = "high" if case.steps else "medium"
     action = {"major_to_minor": [*reversed(after.minor_to_major)]} if fix == "fix-layout" else {}
-    return CandidateFinding(
+    found = CandidateFinding(
         rule, [op], facts, [source.label], confidence, f"extra-copy.{fix}", True, action=action
     )
+    found.summary = "extra-copy.summary-copy" if before == after else None
+    return found
 
 
 def _rematerialized(case: Case, ops: list[Op]) -> Iterator[CandidateFinding]:

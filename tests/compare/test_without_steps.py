@@ -1,7 +1,7 @@
 """Causes that are read from a synthetic program's shapes, each beside a healthy twin."""
 
 import pytest
-from samples import HBM_BYTES_PER_NS, array, hlo, ledger_of
+from samples import HBM_BYTES_PER_NS, SHARED, array, hlo, ledger_of, needs_shared
 from torch_traces import F32, Trace, described, tensor
 from tpuperf_gap import api
 from xplane_builder import Capture, GpuRun
@@ -152,3 +152,16 @@ def test_cudnns_transposes_around_a_convolution(tmp_path):
     assert found["layout-conversion"].recoverable_ns == pytest.approx(150e3)
     assert "channels_last" in found["layout-conversion"].fix
     assert "layout-conversion" not in rules(analysis("b", [convolution]))
+
+
+def test_a_sort_far_from_its_roofline_is_no_alarm(tmp_path):
+    sort = "aten::sort", "radixSort", 2000, tensor(1 << 24, dtype=F32), False, -1, False
+    analysis = pytorch(tmp_path, sort)
+    assert analysis.time_ns > 10 * analysis.ideal_ns and analysis.alarms == []
+
+
+@needs_shared
+def test_compiled_kernels_are_not_told_to_compile():
+    findings = api.analyze(SHARED / "h100/torch_gpt_5_compiled/profile").findings
+    fixes = [finding.fix for finding in findings if finding.rule == "unfused-chain"]
+    assert fixes and not fixes[0].startswith("Wrap")
