@@ -34,14 +34,14 @@ class Detailing:
 
         analysis, store, ops = run.analysis, run.store, listed_ops(case)
         analysis.detail = detail = run_detail(case, analysis, ops)
-        run.write_events(store)
-        add_spans_of_tpus(store)
         spans = Spans(store, analysis.run_id, case, ops)
         detail.timeline = spans.typical_step()
         if self.source_folder:
             lines = (line for finding in detail.findings for line in finding.source_lines)
             add_source_text(lines, self.source_folder)
         if self.trace_file:
+            run.write_events(store)
+            add_spans_of_tpus(store)
             _write_trace(self.trace_file, trace_events(store, spans, detail.ops), run.profile.path)
         # The run may yet be copied to a file, which takes its events from the profile.
         for table in (*EVENT_TABLES, "raw_op_spans"):

@@ -77,7 +77,7 @@ class Job:
                 profile = read_profile(
                     self.profile,
                     run=self.run,
-                    keep_events=keep_events or bool(self.detailing),
+                    keep_events=keep_events or bool(self.detailing and self.detailing.trace_file),
                     op_spans=bool(self.detailing),
                 )
             from ..compare import analyze, save_analysis

@@ -10,5 +10,17 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+class Shortened(str):
+    """A name that was cut for a terminal. A page has room for the whole."""
+
+    whole: str
+
+
+def cut_to(shown: str, whole: str) -> str:
+    name = Shortened(shown)
+    name.whole = whole
+    return name
+
+
 def shortened(name: str, most: int | None) -> str:
-    return name if most is None or len(name) <= most else name[: most - 1] + "…"
+    return name if most is None or len(name) <= most else cut_to(name[: most - 1] + "…", name)

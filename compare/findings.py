@@ -1,6 +1,5 @@
 """From priced candidates to findings: folded by place, worded, graded and ranked."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -17,11 +16,8 @@ from .case import CandidateFinding, Case, Facts, Figure
 from .causes.better_blocks import blocks_advice
 from .ledger import NO_CAUSE, Charge
 from .rules import Rule
-from .sources.scopes import layer_of, stem_of
+from .sources.scopes import layer_of, plain_names, stem_of
 
-_PLUMBING = re.compile(
-    r"->|^(while|body|cond|closed_call|shard_map|checkpoint|rematted_computation)$"
-)
 _CHOICE = "f32-matmuls"
 _MAX_PLACES = 3
 """Past this many places, a rule's smaller ones become one finding."""
@@ -39,9 +35,8 @@ def _site(candidate: CandidateFinding) -> str | None:
 
 @lru_cache(maxsize=1 << 12)
 def _end_of(scope: str | None) -> str:
-    # The first segment is the jitted function, and einsum adds its subscripts as the last.
-    path = [name for name in layer_of(scope).split("/")[1:] if not _PLUMBING.search(name)]
-    return re.sub(r"jit\(([^()]*)\)", r"\1", "/".join(path[-2:]))
+    # The first segment is the jitted function.
+    return "/".join(plain_names(layer_of(scope).split("/")[1:])[-2:])
 
 
 def _place(candidate: CandidateFinding, case: Case) -> object:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ..basics.terminal import cut_to
 from ..basics.units import UNKNOWN, quantity
 from ..results import DeviceDescription
 from ..texts import has_text, text
@@ -20,7 +21,9 @@ def share(percent: float | None) -> str:
 
 def short(name: str | None, most: int = 34) -> str:
     """The end of a path says more than its beginning."""
-    return UNKNOWN if not name else name if len(name) <= most else "…" + name[1 - most :]
+    if not name:
+        return UNKNOWN
+    return name if len(name) <= most else cut_to("…" + name[1 - most :], name)
 
 
 def elided(name: str, most: int | None) -> str:

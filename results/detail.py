@@ -52,6 +52,8 @@ class FindingDetail:
     ops: list[int]
     """Positions in the run's ops."""
     source_lines: list[SourceLine]
+    ops_ns: float | None = None
+    """The time of its ops."""
     own_ns: float = 0
     """The part of the step's time that is charged to it, and to no other finding."""
 

@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
 
 from ...basics.metrics import short_kernel_name
+from ...basics.terminal import shortened
 from ...model import find_hardware
 from ...results import Analysis
 from ...results.detail import FindingDetail, OpDetail, RunDetail, SourceLine
@@ -12,11 +15,11 @@ from ..ledger import NO_CAUSE, Charge, charges_by_op
 from ..nightly.runs import Run
 from ..op_cost import dot_time_ns, load_of
 from ..sources import Op, OpKind
-from ..sources.scopes import layer_of
+from ..sources.scopes import layer_of, plain_names
 
 _NOTABLE_SHARE = 0.1
 """Of an op's time. A smaller cause does not colour the op."""
-_LONGEST_LABEL = 80
+_LONGEST_LABEL, _LONGEST_SCOPE = 80, 60
 
 
 def listed_ops(case: Case) -> list[Op]:
@@ -62,8 +65,10 @@ def stored_detail(run: Run) -> RunDetail:
     return RunDetail(hardware.describe() if hardware else None, ops)
 
 
+@lru_cache(maxsize=1 << 12)
 def _layer(scope: str | None) -> tuple[str, ...]:
-    return tuple(filter(None, layer_of(scope).split("/")))
+    names = plain_names(layer_of(scope).split("/"))
+    return tuple(shortened(name, _LONGEST_SCOPE) for name, _ in groupby(names))
 
 
 def _op(case: Case, op: Op, charges: Sequence[Charge]) -> OpDetail:
@@ -127,6 +132,7 @@ def _finding(
     return FindingDetail(
         [positions[op] for op in ops],
         sorted(lines.values(), key=lambda line: -line.share),
+        ops_ns=sum(times_ns),
         own_ns=sum(
             charge.time_ns
             for charge in case.charges

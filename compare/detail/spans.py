@@ -34,7 +34,7 @@ _BETWEEN = f"""
     ORDER BY start_ns, duration_ns DESC, name
 """
 _REACH = f"""
-    SELECT min(start_ns) AS first_ns, max(start_ns) AS last_ns FROM ({_SPANS})
+    SELECT min(start_ns) AS first_ns, max(start_ns + duration_ns) AS last_ns FROM ({_SPANS})
     WHERE program_id = $4 AND NOT is_async
 """
 _STEPS = f"""
@@ -48,7 +48,8 @@ _EXECUTIONS = f"""
 """
 _TYPICAL = f"""
     FROM ({{turns}}), ({_REACH})
-    WHERE counted AND start_ns <= last_ns AND start_ns + duration_ns > first_ns
+    WHERE counted AND start_ns + 0.75 * duration_ns >= first_ns
+        AND start_ns + 0.25 * duration_ns <= last_ns
     ORDER BY period_ns IS NULL, abs(time_ns - $5) + coalesce(abs(period_ns - $6), 0), start_ns
     LIMIT 1
 """

@@ -8,6 +8,9 @@ from functools import lru_cache
 from ...basics.errors import InputError, suggestion
 
 _TRANSFORMS = {"jvp", "transpose", "vmap", "pmap", "checkpoint", "remat", "linearize"}
+_PLUMBING = re.compile(
+    r"->|^(while|body|cond|closed_call|shard_map|checkpoint|rematted_computation)?$"
+)
 _TOKEN = re.compile(r"(\w*)\(|[)/]")
 _LAYER_NUMBER = re.compile(r"(?<=[_.\-\[])\d+(?![^\W_])|(?<=[a-zA-Z]{4})\d+$|^\d+$")
 
@@ -44,6 +47,11 @@ def without_layer_numbers(name: str) -> str:
 def layer_of(scope: str | None) -> str:
     """What an op shares with the same op of the other layers."""
     return "/".join(map(without_layer_numbers, path_of(scope)))
+
+
+def plain_names(path: Iterable[str]) -> list[str]:
+    """Without what JAX adds: loops, calls, `jit(` and the subscripts of an einsum."""
+    return [re.sub(r"jit\(([^()]*)\)", r"\1", name) for name in path if not _PLUMBING.search(name)]
 
 
 def stem_of(op_name: str) -> str:

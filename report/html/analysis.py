@@ -170,13 +170,14 @@ def _findings(analysis: Analysis, details: list[FindingDetail]) -> Iterator[Mark
         for at, (finding, detail) in enumerate(zip(analysis.findings, details, strict=True))
     ]
     shown = max(listed, _FINDINGS_SHOWN)
-    said = " ".join(verdict(analysis)) or (not cards and text("page.no-verdict"))
     yield tag("h2", text("page.what-to-fix" if first else "page.findings"))
     yield from cards[:shown]
     if folded := cards[shown:]:
         yield tag("details", tag("summary", text("page.smaller", count=len(folded))), folded)
-    if said:
-        yield tag("p", prose(said), class_="verdict")
+    if not cards:
+        has_verdict = analysis.ledger and analysis.ledger[0].time_ns is not None
+        key = "nothing-found" if has_verdict else "no-verdict"
+        yield tag("p", text(f"page.{key}"), class_="verdict")
 
 
 def _ledger(analysis: Analysis, colors: dict[str, str]) -> Markup | None:
@@ -195,7 +196,8 @@ def _ledger(analysis: Analysis, colors: dict[str, str]) -> Markup | None:
         )
         for (cause, time_ns), start_ns in zip(lines, starts_ns, strict=False)
     ]
-    return bars_markup(text("chart.ledger"), bars)
+    notes = (tag("p", prose(line), class_="note") for line in verdict(analysis))
+    return bars_markup(text("chart.ledger"), bars, *notes)
 
 
 def _of_findings(analysis: Analysis, details: list[FindingDetail]) -> Iterator[Selection]:

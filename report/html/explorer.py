@@ -13,9 +13,6 @@ from .markup import Content, Markup, packed, tag
 from .roofline import Point
 
 _LANES = ("compute", "communication", "transfer")
-_PLUMBING = re.compile(
-    r"->|^(while|body|cond|closed_call|shard_map|checkpoint|rematted_computation)$"
-)
 _LONGEST_NAME = 48
 
 
@@ -57,7 +54,7 @@ class Explorer:
             ops = [self.ops[at] for at in members]
             first = max(ops, key=lambda op: op.time_ns or 0)
             name = shortened(first.label, _LONGEST_NAME) + f" ×{len(ops)}" * (len(ops) > 1)
-            name = " · ".join(filter(None, (name, "/".join(_path(first)[-1:]))))
+            name = " · ".join(filter(None, (name, "/".join(first.layer[-1:]))))
             color = self.colors.get(first.cause or "", PALE_BLUE)
             yield Point(
                 name,
@@ -118,7 +115,7 @@ class Explorer:
             "kernel": [op.name if op.name != op.label else None for op in ops],
             "stem": [_stem(op) for op in ops],
             "kind": [text(f"page-kind.{op.kind}") for op in ops],
-            "path": [_path(op) for op in ops],
+            "path": [op.layer for op in ops],
             "scope": [op.scope for op in ops],
             "line": [op.source_line for op in ops],
             "cause": [op.cause for op in ops],
@@ -149,11 +146,6 @@ def _figure(name: str, title: str, note: str) -> Markup:
 
 def _stem(op: OpDetail) -> str:
     return re.sub(r"(\.\d+|\.clone|\.remat\d*)+$", "", op.label) or op.label
-
-
-def _path(op: OpDetail) -> list[str]:
-    named = (name for name in op.layer if not _PLUMBING.search(name))
-    return [re.sub(r"^p?jit\((.+)\)$", r"\1", name) for name in named]
 
 
 def _likeness(op: OpDetail) -> Hashable:

@@ -26,8 +26,9 @@ def card(
         "article",
         tag("span", str(number), class_="rank"),
         tag("h3", title_of(finding)),
-        _price(finding, None if is_brief else time_ns),
+        _price(finding, detail, None if is_brief else time_ns),
         tag("p", _place(finding, detail), class_="place"),
+        None if finding.recoverable_ns else tag("p", prose(finding.summary), class_="fix"),
         None if is_brief or not finding.fix else tag("p", prose(finding.fix), class_="fix"),
         tag(
             "footer",
@@ -38,11 +39,14 @@ def card(
     )
 
 
-def _price(finding: Finding, time_ns: float | None) -> Markup | None:
-    if not (price_ns := finding.recoverable_ns or finding.cost_ns):
-        return tag("p", tag("small", text("page.no-gain")), class_="gain")
-    key = "page.saves" if finding.recoverable_ns else "page.costs"
-    part = time_ns and text("page.of-the-time", share=share(100 * price_ns / time_ns))
+def _price(finding: Finding, detail: FindingDetail, time_ns: float | None) -> Markup | None:
+    if not (price_ns := finding.recoverable_ns or finding.cost_ns or detail.ops_ns):
+        return None
+    key = "page.costs" if finding.cost_ns else "page.ops-take"
+    part = text("page.no-gain")
+    if finding.recoverable_ns:
+        key = "page.saves"
+        part = time_ns and text("page.of-the-time", share=share(100 * price_ns / time_ns))
     figures = tag("small", text(key)), tag("b", format_time(price_ns)), tag("small", part or None)
     return tag("p", figures, class_="gain")
 

@@ -1,11 +1,14 @@
 """A table. The page holds its first rows, and the script sorts, filters and pages all of them."""
 
+from dataclasses import replace
+
+from ...basics.terminal import Shortened, shortened
 from ...basics.units import Quantity
 from ...texts import text
 from ..document import Table
 from .markup import Markup, escaped, packed, tag
 
-_PAGE_ROWS = 25
+_PAGE_ROWS, _LONGEST_CELL = 25, 120
 
 
 def plain_table(table: Table, most: int | None = None) -> Markup:
@@ -27,6 +30,9 @@ def plain_table(table: Table, most: int | None = None) -> Markup:
 
 
 def table_widget(table: Table) -> Markup:
+    table = replace(table, rows=[[*map(_whole, row)] for row in table.rows])
+    if not table.header:  # it only lines its rows up
+        return tag("div", plain_table(table), class_="table")
     data = {
         "header": table.header,
         "numeric": sorted(table.numeric),
@@ -43,6 +49,10 @@ def table_widget(table: Table) -> Markup:
         "div", plain_table(table, _PAGE_ROWS), packed(data), class_="table", data_widget="table"
     )
     return escaped([table.title and tag("h2", table.title), widget])
+
+
+def _whole(cell: str) -> str:
+    return shortened(cell.whole, _LONGEST_CELL) if isinstance(cell, Shortened) else cell
 
 
 def _finite(value: float) -> float | None:
