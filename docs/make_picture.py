@@ -18,7 +18,7 @@ from tpuperf_gap.report import render
 
 DOCS = Path(__file__).resolve().parent
 PROFILE = DOCS.parents[1] / "shared" / "data" / "h100" / "torch_gpt_2_bf16"
-WIDTH_PX, COLORS = 1280, 96
+WIDTH_PX, COLORS = 1280, 256
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"),
@@ -46,4 +46,6 @@ if __name__ == "__main__":
         report = Path(folder, "report.html")
         report.write_text(render(analysis, "html"), encoding="utf-8")
         picture = Image.open(BytesIO(screenshot(report)))
-    picture.quantize(COLORS, Image.Quantize.FASTOCTREE).save(DOCS / "report.png", optimize=True)
+    picture.convert("RGB").quantize(COLORS, Image.Quantize.MAXCOVERAGE).save(
+        DOCS / "report.png", optimize=True
+    )

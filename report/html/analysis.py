@@ -70,7 +70,9 @@ def analysis_parts(analysis: Analysis) -> Iterator[Part]:
     roofline = _roofline(analysis, explorer)
     if explorer.ops or analysis.findings or roofline:
         selections = [*_of_findings(analysis, details), *_of_ledger(analysis, explorer)]
-        yield explorer.markup(selections, roofline, text("page.hint"))
+        yield explorer.markup(
+            selections, roofline, text("page.hint" if explorer.ops else "page.hint-no-ops")
+        )
     if analysis.steps and analysis.steps_fit is not False:
         yield replace(_steps(analysis), title=text("chart.steps"))
     if not is_flat(analysis.memory_timeline) and (chart := memory_chart(analysis.memory_timeline)):
@@ -154,7 +156,13 @@ def _tiles(analysis: Analysis) -> Iterator[Markup]:
             else None
         )
         figure = tag("b", format_time(time_ns) if time_ns else text("page.unknown"), mark)
-        yield tag("div", tag("h2", name), figure, tag("p", prose(meaning)), class_=f"tile {kind}")
+        yield tag(
+            "div",
+            tag("h2", name),
+            figure,
+            tag("p", prose(meaning) if time_ns else text("page.see-below")),
+            class_=f"tile {kind}",
+        )
 
 
 def _findings(analysis: Analysis, details: list[FindingDetail]) -> Iterator[Markup]:
@@ -164,7 +172,7 @@ def _findings(analysis: Analysis, details: list[FindingDetail]) -> Iterator[Mark
             at + 1,
             finding,
             detail,
-            analysis.time_ns,
+            analysis,
             is_brief=at >= (first or min(listed, 1)) and not finding.is_alarm,
         )
         for at, (finding, detail) in enumerate(zip(analysis.findings, details, strict=True))

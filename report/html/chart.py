@@ -56,7 +56,15 @@ class Chart:
         caption = tag("figcaption", self.title) if is_captioned else None
         note = self.note and tag("p", self.note, class_="note")
         data = packed(self.whole_spec)
-        return tag("figure", caption, note, data, aria_label=self.title, data_widget="chart")
+        return tag(
+            "figure",
+            caption,
+            note,
+            data,
+            aria_label=self.title,
+            data_widget="chart",
+            data_library="vega",
+        )
 
 
 def axis(unit: str, scale: float = 1, **more: Any) -> Spec:

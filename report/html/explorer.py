@@ -93,7 +93,7 @@ class Explorer:
             "div",
             timeline if has_timeline else None,
             tag("section", ops, class_="ops card") if self.ops else None,
-            tag("div", pair, class_="pair"),
+            tag("div", pair, class_="pair") if any(pair) else None,
             class_="pictures",
         )
         return tag(
@@ -141,7 +141,14 @@ class Explorer:
 
 def _figure(name: str, title: str, note: str) -> Markup:
     said = note and tag("p", note, class_="note")
-    return tag("figure", tag("figcaption", title), said, class_=f"{name} card", aria_label=title)
+    return tag(
+        "figure",
+        tag("figcaption", title),
+        said,
+        class_=f"{name} card",
+        aria_label=title,
+        data_library="vega",
+    )
 
 
 def _stem(op: OpDetail) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...basics.units import format_quantity, format_time
-from ...results import Finding
+from ...results import Analysis, Finding
 from ...results.detail import FindingDetail, SourceLine
 from ...texts import text
 from ..cells import share
@@ -15,7 +15,7 @@ _FOLDERS_SHOWN = 2
 
 
 def card(
-    number: int, finding: Finding, detail: FindingDetail, time_ns: float | None, *, is_brief: bool
+    number: int, finding: Finding, detail: FindingDetail, analysis: Analysis, *, is_brief: bool
 ) -> Markup:
     """All of it can be clicked; its button is for the keyboard."""
     count = len(detail.ops)
@@ -26,7 +26,7 @@ def card(
         "article",
         tag("span", str(number), class_="rank"),
         tag("h3", title_of(finding)),
-        _price(finding, detail, None if is_brief else time_ns),
+        _price(finding, detail, None if is_brief else analysis),
         tag("p", _place(finding, detail), class_="place"),
         None if finding.recoverable_ns else tag("p", prose(finding.summary), class_="fix"),
         None if is_brief or not finding.fix else tag("p", prose(finding.fix), class_="fix"),
@@ -39,16 +39,18 @@ def card(
     )
 
 
-def _price(finding: Finding, detail: FindingDetail, time_ns: float | None) -> Markup | None:
+def _price(finding: Finding, detail: FindingDetail, analysis: Analysis | None) -> Markup | None:
+    """With `analysis`, a gain is also given as a share of its time."""
     if not (price_ns := finding.recoverable_ns or finding.cost_ns or detail.ops_ns):
         return None
-    key = "page.costs" if finding.cost_ns else "page.ops-take"
-    part = text("page.no-gain")
+    key, remark = "costs" if finding.cost_ns else "ops-take", text("page.no-gain")
     if finding.recoverable_ns:
-        key = "page.saves"
-        part = time_ns and text("page.of-the-time", share=share(100 * price_ns / time_ns))
-    figures = tag("small", text(key)), tag("b", format_time(price_ns)), tag("small", part or None)
-    return tag("p", figures, class_="gain")
+        key, remark, is_idle = "saves", "", prices_idle_time(finding)
+        if whole_ns := analysis and (analysis.measured.period_ns if is_idle else analysis.time_ns):
+            part = share(100 * price_ns / whole_ns)
+            remark = text("page.of-the-period" if is_idle else "page.of-the-time", share=part)
+    figures = tag("small", text(f"page.{key}")), tag("b", format_time(price_ns))
+    return tag("p", figures, tag("small", remark), class_="gain")
 
 
 def _place(finding: Finding, detail: FindingDetail) -> str:

@@ -28,11 +28,8 @@ def to_html(parts: Sequence[Part]) -> str:
     body = "\n".join(
         heading(title) if title and part is title else markup_of(part) for part in parts
     )
-    scripts = (
-        [vega_library()]
-        if 'data-widget="chart"' in body or 'data-widget="explorer"' in body
-        else []
-    )
+    # Text is escaped, so only a figure's own attribute has these quotes.
+    scripts = [vega_library()] if 'data-library="vega"' in body else []
     scripts.append("\n".join(asset(f"{name}.js") for name in _SCRIPTS))
     digests = (base64.b64encode(hashlib.sha256(each.encode()).digest()) for each in scripts)
     allowed = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)

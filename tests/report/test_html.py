@@ -16,6 +16,7 @@ from tpuperf_gap.report.html.theory import theory_roofline
 from tpuperf_gap.report.render import render_for_notebook
 from tpuperf_gap.results.nightly import History
 from tpuperf_gap.texts import in_language
+from xplane_builder import Capture
 
 HOSTILE = '</script><img src=x onerror="document.title=1">`{count}`$&<!--名'
 REAL = ["xla/vllm-2core-decode-trace", "h100/jax_gpt_plain_attention", "h100/torch_gpt_2_bf16"]
@@ -294,3 +295,18 @@ def test_in_a_notebook(analysis):
     shown = render_for_notebook(analysis)
     assert "<table>" in shown and "107.0 µs" in shown and "<script" not in shown
     assert render_for_notebook(analysis.findings[0]) is None
+
+
+def test_idle_time_is_a_share_of_the_period(tmp_path):
+    capture = Capture()
+    tpu = capture.tpu()
+    for number in range(12):
+        tpu.execution("jit_step", 4000 * number, [("fusion.1", 1000)])
+    capture.save(tmp_path / "host.xplane.pb")
+    assert "75 % of the clock time" in render(api.analyze(tmp_path), "html")
+
+
+def test_a_table_has_the_whole_of_a_name_that_the_terminal_cuts():
+    assert "<td>all-reduce.27.cloned.1.call-start</td>" in render(
+        api.comm(FIXTURES / "synthetic_training"), "html"
+    )

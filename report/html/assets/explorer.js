@@ -5,7 +5,7 @@ const OP_ROWS = 8;
 function opsTable(holder, explorer) {
   const { ops, causes, isDiff } = explorer;
   const figures = [["runs", formatCount, "wide"], ["time", formatTime, ""], ["attainable", formatTime, ""], ["flops", formatFlops, "wide"], ["bytes", formatBytes, "wide"]]
-    .filter(([key]) => key === "time" || ops.some((op) => op[key] !== null));
+    .filter(([key]) => ops.some((op) => op[key] !== null));
   const hasCauses = ops.some((op) => op.cause);
   const contentOf = (op) => (op.content ??= [op.label, op.kernel, op.kind, op.scope, op.path.join("/"), op.line, op.cause, causes[op.cause]?.name].join(" ").toLowerCase());
 
@@ -33,8 +33,9 @@ function opsTable(holder, explorer) {
     ...figures.map(([key, , width]) => ({ name: say(`column-${key}`), className: `number ${width}` })),
     ...(hasCauses ? [{ name: say("column-cause"), className: "wide" }] : []),
   ];
+  const firstOf = (key) => [...columns.keys()].find((at) => columns[at].name === say(`column-${key}`));
   return makeTable(holder, {
-    columns, pageRows: OP_ROWS, hasFilter: ops.length > 3, sortedBy: columns.findIndex(({ name }) => name === say("column-time")),
+    columns, pageRows: OP_ROWS, hasFilter: ops.length > 3, sortedBy: firstOf("time") ?? firstOf("flops") ?? null,
     rowsFor(wanted) {
       const kept = ops.filter((op) => explorer.isChosen(op) && (!wanted.length || hasAll(contentOf(op), wanted)));
       const rows = groupBy(kept, (op) => op.group).map((alike) => rowOf(alike, false));
@@ -76,6 +77,7 @@ function makeExplorer(section, data) {
   };
 
   function summary(own) {
+    if (total(own, "time") === null) return say("ops", { count: own.length });
     if (!explorer.isDiff) return say("chosen", { count: own.length, time: formatTime(total(own, "time")) });
     const [before, after] = [0, 1].map((run) => own.filter((op) => op.run === run));
     return [before, after].map((part, run) => joined(explorer.runName(run), say("chosen", { count: part.length, time: formatTime(total(part, "time") ?? 0) }))).join("; ");
