@@ -55,7 +55,7 @@ def _price(finding: Finding, detail: FindingDetail, analysis: Analysis | None) -
 
 def _place(finding: Finding, detail: FindingDetail) -> str:
     places = [line.place for line in detail.source_lines if line.place]
-    line = places and _short(places[0])
+    line = _short(places[0]) if places else ""
     line = text("page.more-lines", line=line, count=len(places) - 1) if places[1:] else line
     return " · ".join(filter(None, (finding.site or ", ".join(finding.steps[:4]), line)))
 
