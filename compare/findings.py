@@ -157,6 +157,7 @@ def to_finding(
     if share is None:
         share = ratio(gain_ns, case.time_ns)
     caps = [rule.severity, first.max_severity, "high" if share is None else _by_share(case, share)]
+    caps += ["note"] * (case.is_whole_model and case.is_within_limit(first))
     severity = SEVERITIES[max(map(SEVERITIES.index, caps))]
     summary, fix = _wording(case, rule, first)
     action = action_of(case, first)
@@ -227,7 +228,8 @@ def _evidence(rule: Rule, candidate: CandidateFinding) -> list[Evidence]:
 
 def _title(case: Case, candidate: CandidateFinding, action: Action) -> str:
     """A fix of another kind than the rule's usual one has that kind's title."""
-    if has_text(key := f"title.{candidate.rule}") and not has_own_action(candidate):
+    name = candidate.fix if has_own_action(candidate) else candidate.rule
+    if has_text(key := f"title.{name}".replace(".fix-", "-")):
         return text(key, **candidate.facts)
     return case.wording(f"action-title.{action['kind']}", {})
 

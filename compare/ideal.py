@@ -29,7 +29,8 @@ def theory_of_program(program: Program, hardware: Hardware | None) -> Theory:
     mxu_flops = round(sum(dots.values()))
     vpu_flops = round(sum(op.least_share * op.vpu_flops for op in needed))
     edge = [buffer for buffer in program.buffers if buffer.is_input or buffer.is_output]
-    floor_bytes = round(sum(map(_needed_bytes, edge)))
+    copies = _copies_to_update(program)
+    floor_bytes = round(sum(_needed_bytes(buffer, copies) for buffer in edge))
     unknown = [op for op in program.ops if not op.cost_known]
     times_ns = [sum(op.measured_ns or 0 for op in ops) for ops in (unknown, program.ops)]
     if unknown and not mxu_flops and (not vpu_flops or 2 * times_ns[0] > times_ns[1]):
@@ -56,19 +57,21 @@ def theory_of_program(program: Program, hardware: Hardware | None) -> Theory:
     return theory
 
 
-def _needed_bytes(buffer: Buffer) -> float:
+def _needed_bytes(buffer: Buffer, needless: set[Op]) -> float:
     """An input is read once and an output written once, or the part of it that is touched."""
     # What an update in place leaves untouched is an input, if the program goes on to read it.
     accesses = buffer.reads if buffer.is_input else buffer.writes + buffer.reads
-    needed = (a for a in accesses if a.op.cost_known and not _copies_to_update(a.op))
+    needed = (a for a in accesses if a.op.cost_known and a.op not in needless)
     passes = sum(access.passes * access.op.least_share for access in needed)
     return min(passes, 1) * buffer.array.logical_bytes
 
 
-def _copies_to_update(op: Op) -> bool:
+def _copies_to_update(program: Program) -> set[Op]:
     """XLA copies an argument that is not donated, before it updates it in place."""
-    readers = (read.op for buffer in op.outputs for read in buffer.reads)
-    return op.opcodes == {"copy"} and any("dynamic-update-slice" in r.opcodes for r in readers)
+    updated = (
+        op.inputs[0] for op in program.ops if "dynamic-update-slice" in op.opcodes and op.inputs
+    )
+    return {b.producer for b in updated if b.producer and b.producer.opcodes == {"copy"}}
 
 
 def match_or_refuse(case: Case, analysis: Analysis, fit: Fit | None, vendor: str) -> Finding | None:

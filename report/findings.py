@@ -22,7 +22,8 @@ def finding_blocks(analysis: Analysis, *, complete: bool) -> Iterator[Block]:
         style = _STYLES.get(finding.severity, "bold")
         yield Item(number, _heading(finding), [*body], style, _labels(finding))
     notes = [f for f in analysis.findings if f.severity == "note" and f not in listed]
-    notes = [note for note in notes if complete or not note.is_harmless]
+    if not complete:
+        notes = [f for f in notes if f.recoverable_ns or not (f.is_harmless or analysis.overview)]
     lines = [_note(each, complete=complete) for each in notes[: None if complete else _NOTES_SHOWN]]
     if (
         hidden := sum(complete or not f.is_harmless for f in analysis.findings)
