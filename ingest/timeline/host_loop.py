@@ -81,7 +81,11 @@ def _idle_rows(scratch: Scratch, stretches: list[Stretch]) -> Iterator[Row]:
     gaps: dict[str, list[list[Span]]] = defaultdict(list)
     for device, _, of_step in scratch.rows("FROM middle_gaps ORDER BY device, start_ps"):
         gaps[device].append(of_step or [])
-    calls = {(device, name): count for device, name, count in scratch.rows("FROM calls_per_step")}
+    names = pa.array({label.name for _, _, label in stretches}, pa.string())
+    scratch.expose({"shown_names": pa.table({"name": names})})
+    calls = {
+        (device, name): n for device, name, n in scratch.rows("FROM calls_per_step(shown_names)")
+    }
     for device, its_gaps in gaps.items():
         rows: dict[tuple[str | None, str], Row] = {}
         for label, idle_ns in split_idle(its_gaps, stretches).items():

@@ -1,18 +1,6 @@
 -- The host's spans and the `idle_gaps` in a device's middle `typical_steps`, for host_loop.py.
 -- Runs after host_spans.sql.
 
--- Only the thread that runs the user's loop can stall the device, and the runtime's copying for it.
-CREATE TABLE loop_spans AS
-WITH spans AS (
-    FROM host_spans JOIN span_names USING (name) WHERE to_ps > from_ps AND (role != 'detail' OR step IS NOT NULL)
-), loop AS (
-    SELECT thread FROM spans GROUP BY thread
-    HAVING count(step) + count(*) FILTER (activity = 'launch') > 0
-    ORDER BY count(step) DESC, count(*) FILTER (role = 'call') DESC, count(*) FILTER (activity = 'launch') DESC, thread LIMIT 1
-)
-SELECT row_number() OVER (ORDER BY from_ps, to_ps DESC, name) AS span, name, activity, role, from_ps, to_ps
-FROM spans WHERE step IS NULL AND (role = 'staging' OR thread IN (FROM loop));
-
 -- The last step has no gap after it, so it is used only if there is no other.
 CREATE TABLE idle_steps AS
 SELECT plane, device, step_id, start_ps, coalesce(next_ps, end_ps) AS end_ps FROM typical_steps
@@ -36,6 +24,29 @@ SELECT s.device, s.start_ps, g.gaps FROM middle_steps s LEFT JOIN (
     SELECT s.plane, s.start_ps, list((greatest(g.at_ps, s.start_ps) / 1e3, least(g.at_ps + g.idle_ps, s.end_ps) / 1e3) ORDER BY g.at_ps) AS gaps
     FROM idle_gaps g JOIN middle_steps s ON s.plane = g.plane AND g.at_ps < s.end_ps AND g.at_ps + g.idle_ps > s.start_ps GROUP BY ALL
 ) g USING (plane, start_ps);
+
+-- Only the thread that runs the user's loop can stall the device, and the runtime's copying for it.
+CREATE TABLE loop_thread AS
+SELECT thread FROM host_spans JOIN span_names USING (name) WHERE to_ps > from_ps GROUP BY thread
+HAVING count(step) + count(*) FILTER (activity = 'launch') > 0
+ORDER BY count(step) DESC, count(*) FILTER (role = 'call') DESC, count(*) FILTER (activity = 'launch') DESC, thread LIMIT 1;
+
+CREATE VIEW all_loop_spans AS
+SELECT name, activity, role, from_ps, to_ps FROM host_spans JOIN span_names USING (name)
+WHERE to_ps > from_ps AND step IS NULL AND role != 'detail' AND (role = 'staging' OR thread = (FROM loop_thread));
+
+-- Python's frames are most of the spans. They matter near a middle step, or a frame that reads input.
+CREATE TABLE loop_spans AS
+WITH windows AS (
+    SELECT start_ps AS from_ps, end_ps AS to_ps FROM middle_steps
+    UNION ALL SELECT from_ps, to_ps FROM all_loop_spans WHERE getvariable('with_input') AND role = 'frame' AND activity = 'input'
+), grid AS (
+    SELECT greatest(max(to_ps - from_ps) // 16, 1) AS cell_ps FROM windows
+), near AS (
+    SELECT unnest(generate_series(try_cast(from_ps // cell_ps - 1 AS BIGINT), try_cast(to_ps // cell_ps AS BIGINT))) FROM windows, grid
+)
+SELECT row_number() OVER (ORDER BY from_ps, to_ps DESC, name) AS span, s.* FROM all_loop_spans s, grid
+WHERE role != 'frame' OR to_ps - from_ps > cell_ps OR from_ps // cell_ps IN (FROM near);
 
 -- Those that may give a name to a moment in a middle step, or in the work on the input.
 CREATE VIEW telling_spans AS
@@ -64,8 +75,11 @@ SELECT s.* FROM (FROM calls UNION ALL FROM outermost UNION ALL FROM outside WHER
 ASOF JOIN windows w ON s.to_ps > w.from_ps WHERE w.reached_ps > s.from_ps;
 
 -- JAX records a call twice, one within the other.
-CREATE VIEW calls_per_step AS
-SELECT w.device, s.name, count(*) / any_value(w.steps)
-FROM (FROM loop_spans QUALIFY from_ps >= coalesce(lag(to_ps) OVER (PARTITION BY name ORDER BY span), from_ps)) s
+CREATE MACRO calls_per_step(names) AS TABLE
+WITH calls AS (
+    FROM all_loop_spans WHERE name IN (SELECT name FROM query_table(names))
+    QUALIFY from_ps >= coalesce(lag(to_ps) OVER (PARTITION BY name ORDER BY from_ps, to_ps DESC), from_ps)
+)
+SELECT w.device, s.name, count(*) / any_value(w.steps) FROM calls s
 JOIN (SELECT device, count(*) AS steps, min(start_ps) AS start_ps, max(end_ps) AS end_ps FROM idle_steps GROUP BY device) w
     ON s.from_ps BETWEEN w.start_ps AND w.end_ps GROUP BY ALL;

@@ -167,6 +167,27 @@ def test_a_tpu_waits_for_its_batch(tmp_path):
     ]
 
 
+def test_idle_time_is_split_as_in_the_steps_around_the_median(tmp_path):
+    """In turn, the host spends 30 µs in one function and in another. Every tenth step stalls."""
+    run, at_us = GpuRun(), 0
+    for turn in range(41):
+        idle_us = 5000 if turn % 10 == 5 else 100
+        run.mark(turn, at_us, at_us + idle_us + 200)
+        name = (
+            ("$log.py:3 write", "$plot.py:9 draw")[turn % 2] if idle_us == 100 else "$a.py:1 save"
+        )
+        run.host.event("python", name, at_us + 10, idle_us - 70)
+        run.host.event("python", "$os.py:5 inner", at_us + 11, 1)
+        run.launch("jit_f", at_us + idle_us, [("f", "f", 200)], launched_us=at_us + idle_us - 10)
+        at_us += idle_us + 200
+    found, _, _ = step_of(run.save(tmp_path))
+    by_line = {span["source_line"]: span["idle_ns"] for span in found.idle_spans}
+    assert by_line.keys() == {None, "log.py:3", "plot.py:9"}
+    assert by_line["log.py:3"] + by_line["plot.py:9"] == pytest.approx(30e3)
+    assert by_line["log.py:3"] == pytest.approx(15e3, abs=4e3)
+    assert sum(span["idle_ns"] for span in found.idle_spans) == pytest.approx(100e3)
+
+
 def test_two_hosts_are_one_run(tmp_path):
     for host, duration_us in (("a", 100), ("b", 130)):
         run = GpuRun(host)
