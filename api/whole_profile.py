@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _Report = TypeVar("_Report", bound="ProfileReport")
 _Device = str | Path | Hardware | None
-_STEPS = Wanted(steps=True)
 _PLANE = re.compile(r"(/device:)?([TG]PU:)\d+|\d+", re.I)
 
 
@@ -51,7 +50,9 @@ def compute(
     from ..compare.questions.compute import compute as question
 
     filters = {"module": module, "scope": scope, "step": step, "host": host, "plane": plane}
-    return _answer(question, _STEPS, source, run, device, filters, list_steps=list_steps)
+    return _answer(
+        question, Wanted(steps=True), source, run, device, filters, list_steps=list_steps
+    )
 
 
 def memory(
@@ -100,7 +101,7 @@ def comm(
     filters = {"module": module, "scope": scope, "step": step, "host": host, "plane": plane}
     return _answer(
         lambda s: question(s, sizes, spec),
-        _STEPS,
+        Wanted(steps=True, collectives=True),
         source,
         run,
         device,

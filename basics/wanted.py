@@ -10,7 +10,9 @@ class Wanted:
     """Each costs time, so a command asks only for what it shows."""
 
     steps: bool = False
-    """The time of each step, collective, device and SparseCore op."""
+    """The time of each step, device and SparseCore op."""
+    collectives: bool = False
+    """With `steps`: each collective's time in each step."""
     step_ops: tuple[int, int] | None = None
     """With `steps`: each op's time in the steps from one number to another."""
     host_activity: bool = False
@@ -25,6 +27,7 @@ class Wanted:
 
 EVERYTHING = Wanted(
     steps=True,
+    collectives=True,
     step_ops=EVERY_STEP,
     host_activity=True,
     contents=True,

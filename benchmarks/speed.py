@@ -253,10 +253,9 @@ def room(bench):
 def settings(bench):
     """The main job on a small capture, without each of the command's settings."""
     yield "without", "time", "under `ulimit -v` of 1 GB"
-    path = bench.input(PSUM, 1)
+    path, cap = bench.input(PSUM, 1), (resource.RLIMIT_AS, 10**9)
     for name, change in WITHOUT.items():
         code = f"from tpuperf_gap.cli import interrupts, main, startup\n{change}\nmain()"
-        cap = resource.RLIMIT_AS, 10**9
         usage = bench.python(path, f"without {name}", code)
         capped = bench.timed(
             f"capped, without {name}",

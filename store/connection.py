@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import duckdb
 
-from .room import ScratchFolder, scratch_folder
+from .room import ScratchFolder, refuse_if_tmpdir_is_full, scratch_folder
 
 Done = TypeVar("Done")
 _numbers = count()
@@ -70,6 +70,7 @@ def with_room(connection: duckdb.DuckDBPyConnection, work: Callable[[], Done]) -
     try:
         return work()
     except duckdb.OutOfMemoryException as error:
+        refuse_if_tmpdir_is_full(error)
         try:
             lift_bound(connection)
         except duckdb.Error:  # the failure has ended a transaction

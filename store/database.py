@@ -16,7 +16,7 @@ from .files import WAIT_S, StoreFile
 from .migration import is_current, migrate, view_as_current
 from .query import QueryResult, run_query
 from .references import ALL_RUNS, matching_runs, one_run
-from .room import needing_room, scratch_folder
+from .room import needing_room, refuse_if_tmpdir_is_full, scratch_folder
 from .schema import comment_statements, table_statements, unbatching_statements, view_statements
 from .spool import Spilled, Table, expose, fetch
 
@@ -99,6 +99,7 @@ class Store:
             with nullcontext() if self.path else needing_room("the profile"):
                 yield
         except duckdb.Error as error:
+            refuse_if_tmpdir_is_full(error)
             # A failed checksum is of the base class itself.
             if type(error) is not duckdb.Error and not isinstance(error, _OF_THE_FILE):
                 raise

@@ -9,6 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from ..basics.errors import InputError
+from .room import refuse_if_tmpdir_is_full
 
 if TYPE_CHECKING:
     import polars as pl
@@ -82,6 +83,7 @@ def run_query(
             relation.project(", ".join(selected)).to_arrow_table().rename_columns(names)
         )
     except duckdb.Error as error:
+        refuse_if_tmpdir_is_full(error)
         raise InputError("query: " + str(error).partition("\n\n")[0]) from None
 
 

@@ -44,6 +44,12 @@ def no_temporary_room(cause: str) -> NoRoomError:
     return NoRoomError(f"no room for temporary files ({cause}); set TMPDIR to a folder that has it")
 
 
+def refuse_if_tmpdir_is_full(error: Exception) -> None:
+    """DuckDB watches the disk itself, and calls a full one a lack of memory."""
+    if "max_temp_directory_size" in str(error) or "duckdb_temp_" in str(error):
+        raise no_temporary_room(f"{tempfile.gettempdir()} is full") from None
+
+
 @contextmanager
 def needing_room(subject: object) -> Generator[None]:
     """For work that writes nothing but temporary files."""
@@ -51,9 +57,7 @@ def needing_room(subject: object) -> Generator[None]:
         try:
             yield
         except (duckdb.OutOfMemoryException, MemoryError) as error:
-            cause = str(error).partition("\n")[0]
-            if "temp_directory" in cause:  # DuckDB watches the disk itself
-                raise no_temporary_room(cause) from None
+            refuse_if_tmpdir_is_full(error)
             raise NoRoomError("there is not enough memory to work on it") from None
         except duckdb.IOException as error:
             raise no_temporary_room(str(error).partition("\n")[0]) from None

@@ -36,8 +36,16 @@ cdef class Buffer:
             self.size += size
         return 0
 
+    cdef inline void* grow(self, size_t size) except NULL nogil:
+        """Returns the new bytes. A record that is assigned to them is copied with no call."""
+        if self.size + size > self.capacity:
+            self.reserve(size)
+        self.size += size
+        return self.data + self.size - size
+
     cdef inline int add(self, int64_t value) except -1 nogil:
-        return self.extend(&value, 8)
+        (<int64_t*>self.grow(8))[0] = value
+        return 0
 
     cdef inline int64_t count(self) noexcept nogil:
         return self.size // 8

@@ -67,7 +67,8 @@ cdef class NumericStats:
         memset(&one, 0, sizeof(Sums))
         one.key[0], one.key[1], one.sums[0] = stat.type_row, stat.kind, 1
         value = NumericStat(self.groups.add(&one), stat.number, owner)
-        return self.values.extend(&value, sizeof(NumericStat))
+        (<NumericStat*>self.values.grow(sizeof(NumericStat)))[0] = value
+        return 0
 
     cdef dict take(self):
         """Batches by kind: (stat type, first owner), numbers, owners. It is then empty."""

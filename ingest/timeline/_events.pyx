@@ -113,7 +113,7 @@ cdef inline int read_event(
             plane.read_stat(field.body, &stat)
             role = plane.roles.data[stat.type_row] if stat.type_row >= 0 else plane.role_of_unknown
             if (role | role_of_all) & KEEP:
-                kept.extend(&stat, sizeof(Stat))
+                (<Stat*>kept.grow(sizeof(Stat)))[0] = stat
             if role & DEVICE_OFFSET and (stat.kind == UINT or stat.kind == INT):
                 device_offset = stat.number
             elif role & DEVICE_DURATION and (stat.kind == UINT or stat.kind == INT):
@@ -135,6 +135,11 @@ cdef inline int read_event(
     return 0
 
 
+cdef inline int append(Buffer events, const Event* event) except -1 nogil:
+    (<Event*>events.grow(sizeof(Event)))[0] = event[0]
+    return 0
+
+
 @cython.final
 cdef class Nest:
     """Takes each event's time from its parent's. An event is `done` once it has no more children."""
@@ -146,8 +151,8 @@ cdef class Nest:
 
     cdef inline int add(self, Event* event) except -1 nogil:
         if event.occurrences >= 0:  # an aggregated event has no place in time
-            return self.done.extend(event, sizeof(Event))
-        return self.waiting.extend(event, sizeof(Event))
+            return append(self.done, event)
+        return append(self.waiting, event)
 
     cdef inline bint is_full(self, Span piece, int64_t held_back) noexcept nogil:
         """Of a long line, as many are settled at once as stay in the processor's cache."""
@@ -158,7 +163,7 @@ cdef class Nest:
 
     cdef inline int close_innermost(self) except -1 nogil:
         self.parents.size -= sizeof(Event)
-        return self.done.extend(self.parents.data + self.parents.size, sizeof(Event))
+        return append(self.done, <Event*>(self.parents.data + self.parents.size))
 
     cdef int settle(self, int64_t held_back) except -1 nogil:
         """All but the latest few, before which an event that is still to come may belong."""
@@ -178,9 +183,9 @@ cdef class Nest:
             if parent != NULL:
                 parent.self_time = max(parent.self_time - event.self_time, 0)
             if at + 1 < count and event.nested.end < event[1].nested.end:  # it holds no other
-                self.done.extend(event, sizeof(Event))
+                append(self.done, event)
             else:
-                self.parents.extend(event, sizeof(Event))
+                append(self.parents, event)
         drop_first(self.waiting, count * sizeof(Event))
         return 0
 

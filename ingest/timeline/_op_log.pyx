@@ -70,10 +70,11 @@ cdef class OpLog:
             self.packed.reserve(SLACK)
         at = self.packed.data + self.packed.size + 4
         for field in range(FIELDS):
-            value = <uint64_t>more[field] << 1 ^ <uint64_t>(more[field] >> 63)
-            size = (71 - leading_zeros(value | 1) >> 3) - (value == 0)
-            memcpy(at, &value, 8)
-            at, sizes = at + size, sizes | size << 4 * field
+            if more[field]:
+                value = <uint64_t>more[field] << 1 ^ <uint64_t>(more[field] >> 63)
+                size = 71 - leading_zeros(value) >> 3
+                memcpy(at, &value, 8)
+                at, sizes = at + size, sizes | size << 4 * field
         memcpy(self.packed.data + self.packed.size, &sizes, 4)
         self.packed.size, self.last = at - self.packed.data, op[0]
         return 0

@@ -26,8 +26,8 @@ ctypedef struct Kind:  # of event
     int64_t label
     int64_t use
     bint is_one_op  # no other label's samples join its own
-    int64_t program  # one of the kinds whose executions are of the same program
-    int64_t kinds_that_ran  # of that one
+    int64_t program  # a hash of its id
+    bint is_one_program  # no other kind of execution has that id
     int64_t first_execution
     int64_t last_execution
     int64_t later_batch
@@ -107,7 +107,7 @@ cdef class Sampler:
             self.kinds.extend(&blank, sizeof(Kind))
         rows = range(plane.first_type_row, plane.first_type_row + plane.type_count)
         for row, label, use, is_one_op, program in kinds:
-            if row not in rows or label not in rows or program not in rows:
+            if row not in rows or label not in rows:
                 raise IndexError("a kind of another plane")
             self.kind(row).label, self.kind(row).use = label, use
             self.kind(row).is_one_op, self.kind(row).program = is_one_op, program
@@ -162,6 +162,7 @@ cdef class Sampler:
     def order_executions(self):
         """Returns how many there are."""
         cdef int64_t at, count = self.executions.size // sizeof(Execution)
+        cdef dict ran = {}
         sort_intervals(self.executions, sizeof(Execution))
         for at in range(count):
             if at and self.execution(at).span.start == self.execution(at - 1).span.start:
@@ -169,8 +170,10 @@ cdef class Sampler:
             self.execution(at).span.row = self.first_id + at
             if self.kind(self.execution(at).kind).first_execution == NONE:
                 self.kind(self.execution(at).kind).first_execution = at
-                self.kind(self.kind(self.execution(at).kind).program).kinds_that_ran += 1
+                ran.setdefault(self.kind(self.execution(at).kind).program, []).append(at)
             self.kind(self.execution(at).kind).last_execution = at
+        for firsts in ran.values():
+            self.kind(self.execution(firsts[0]).kind).is_one_program = len(firsts) == 1
         return count
 
     cdef inline int64_t execution_at(self, int64_t time, int64_t* hint) noexcept nogil:
@@ -359,9 +362,7 @@ cdef class Sampler:
         if batch == NONE or not self.is_thinning or not label.is_one_op:
             return False
         program = self.kind(self.execution(batch - self.first_id).kind)
-        if self.kind(program.program).kinds_that_ran > 1:
-            return False
-        return program.later_batch == batch - self.first_id
+        return program.is_one_program and program.later_batch == batch - self.first_id
 
     def take_batches(self):
         """Their columns, and their lists of self times and of occurrences other than one.

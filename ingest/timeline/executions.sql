@@ -44,27 +44,27 @@ SELECT program, k.device, k.program_id, k.module, x.counted
 FROM (SELECT program, nullif(count(*) FILTER (counted), 0) AS counted FROM numbered_executions GROUP BY program) x
 JOIN (FROM kinds WHERE kind = program) k USING (program);
 
--- Slices and planes number the same op differently. An op's first batch stands for all.
+-- Slices and planes number the same op differently.
 CREATE TABLE batches AS
 WITH summed AS (
-    SELECT row_number() OVER () AS batch, plane, execution, label, sum(occurrences) AS occurrences,
+    SELECT plane, execution, label, sum(occurrences) AS occurrences,
         sum(total_ps) AS total_ps, sum(self_ps) AS self_ps, min(start_ps) AS start_ps, sum(samples) AS samples,
         sum(len(each_self_ps)) AS listed
     FROM op_batches GROUP BY plane, execution, label
 )
 SELECT s.*, p.device, x.program, x.counted,
-    min(s.batch) OVER (PARTITION BY p.device, x.program, l.program_id, l.name, l.module, l.kernel) AS first_batch
+    hash(p.device, x.program, l.program_id, l.name, l.module, l.kernel) AS op_key
 FROM summed s JOIN labels l USING (label) JOIN device_facts p USING (plane)
 LEFT JOIN numbered_executions x USING (execution);
 
 CREATE VIEW counted_samples AS
-SELECT b.first_batch, s.each_self_ps, s.occurrences_other_than_one
+SELECT b.op_key, s.each_self_ps, s.occurrences_other_than_one
 FROM op_batches s JOIN batches b USING (execution, label) WHERE b.counted;
 
 CREATE MACRO typical_of(lists) AS TABLE
-SELECT first_batch, median(coalesce(occurrences, 1)) AS typical_occurrences,
+SELECT op_key, median(coalesce(occurrences, 1)) AS typical_occurrences,
     quantile_cont(self_ps, [0.25, 0.5, 0.75]) AS quartiles_ps
 FROM (
-    SELECT first_batch, unnest(each_self_ps) AS self_ps, unnest(occurrences_other_than_one) AS occurrences
+    SELECT op_key, unnest(each_self_ps) AS self_ps, unnest(occurrences_other_than_one) AS occurrences
     FROM query_table(lists)
-) GROUP BY first_batch;
+) GROUP BY op_key;

@@ -22,13 +22,15 @@ WITH stats AS (
         max(number) FILTER (name = 'bytes_accessed') AS bytes_accessed,
         max(number) FILTER (is_time_scale(name)) AS time_scale
     FROM (SELECT * REPLACE (cost(number) AS number) FROM stats) GROUP BY event_type
+), stacks AS (
+    SELECT stack, users_line(stack) AS users_line, frames_of(stack)[1] AS first_line FROM (SELECT DISTINCT stack FROM facts)
 )
 SELECT n.label, n.program_id, n.name, if(contains(t.name, ' = '), t.name, NULL) AS expression,
-    f.category, f.scope, coalesce(users_line(f.stack), f.source, frames_of(f.stack)[1]) AS source_line,
+    f.category, f.scope, coalesce(s.users_line, f.source, s.first_line) AS source_line,
     -- `model_flops` is the arithmetic, and 0 there means "the same as `flops`".
     f.breakdown, f.bf16_flops, coalesce(nullif(f.model_flops, 0), f.bf16_flops, f.model_flops) AS flops,
     f.bytes_accessed, f.time_scale, NULL::VARCHAR AS module, NULL::BIGINT AS kernel
-FROM type_names n JOIN event_types t USING (event_type) LEFT JOIN facts f USING (event_type)
+FROM type_names n JOIN event_types t USING (event_type) LEFT JOIN facts f USING (event_type) LEFT JOIN stacks s USING (stack)
 WHERE n.label = event_type;
 
 CREATE VIEW module_kinds AS

@@ -145,7 +145,7 @@ def _take_quantiles(scratch: Scratch) -> None:
         return
     scratch.execute(f"""
         CREATE TABLE parts AS
-        SELECT *, hash(first_batch) % {parts} AS part FROM counted_samples ORDER BY part;
+        SELECT *, op_key % {parts} AS part FROM counted_samples ORDER BY part;
         DROP TABLE op_batches
     """)
     for part in range(parts):

@@ -2,7 +2,7 @@
 
 CREATE TABLE ops AS
 WITH totals AS (
-    SELECT device, program, first_batch, min(label) AS label, min(plane) AS plane,
+    SELECT device, program, op_key, min(label) AS label, min(plane) AS plane,
         sum(occurrences) AS occurrences, sum(samples) FILTER (counted) AS samples,
         sum(total_ps) AS total_ps, sum(self_ps) AS self_ps, min(start_ps) AS start_ps
     FROM batches GROUP BY ALL
@@ -12,10 +12,10 @@ WITH totals AS (
         min(l.label) AS label, sum(s.occurrences)::BIGINT AS occurrences,
         sum(s.total_ps) / 1e3 AS total_time_ns, sum(s.self_ps) / 1e3 AS self_time_ns,
         sum(s.quartiles_ps[3] - s.quartiles_ps[1]) / 1e3 AS spread_ns, min(s.start_ps) / 1e3 AS first_start_ns,
-        list(DISTINCT l.label) AS labels, any_value(s.plane) AS plane,
+        list(l.label) AS labels, any_value(s.plane) AS plane,
         -- An op in a branch that is taken half the time costs half its median.
         sum(s.quartiles_ps[2] * s.samples) / 1e3 AS counted_ns, sum(s.typical_occurrences * s.samples) AS counted_occurrences
-    FROM (FROM totals LEFT JOIN typical USING (first_batch)) s JOIN labels l USING (label)
+    FROM (FROM totals LEFT JOIN typical USING (op_key)) s JOIN labels l USING (label)
     LEFT JOIN programs x ON x.program = s.program
     GROUP BY 1, 2, 3
 )

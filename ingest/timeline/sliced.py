@@ -31,9 +31,13 @@ _SAMPLES = {
 """What a slice leaves, with the columns that hold numbers of its own."""
 _NUMBERS_PER_SLICE = 1 << 44
 _KINDS = """
-    SELECT plane, event_type, label, use, min(label) OVER same = max(label) OVER same,
-        min(event_type) OVER (PARTITION BY plane, program_of(name))
-    FROM type_names WINDOW same AS (PARTITION BY plane, program_id, name)
+    WITH namesakes AS (
+        SELECT unnest(list(label)) AS label FROM type_names WHERE program_id IS NULL
+        GROUP BY plane, name HAVING min(label) < max(label)
+    )
+    SELECT plane, event_type, label, use, label NOT IN (FROM namesakes),
+        (hash(program_of(name)) >> 1)::BIGINT
+    FROM type_names
 """
 
 

@@ -34,7 +34,7 @@ def reduce_steps(
         if logs:
             from .sweeping import sweep_planes
 
-            tables |= sweep_planes(scratch, logs, workers)
+            tables |= sweep_planes(scratch, logs, workers, wanted)
             gaps.append("FROM swept_gaps")
         if len(intervals.get("host_events", ())):
             from .host_loop import read_host_loop

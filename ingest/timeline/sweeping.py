@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from ...basics.wanted import Wanted
 from ...store import Table, gathered, pieces
 from ..workers import Workers
 from ._decoder import Sweep
@@ -15,6 +16,7 @@ from .scratch import Scratch
 
 _BATCHES_AT_ONCE = 1 << 13
 _NEVER = (1 << 62, 1 << 62)
+_STEP = ("step_id", "")
 _STEP_OPS = ("op_ids", "self_ps", "total_ps", "occurrences")
 _STEP_FLIGHTS = ("op_ids", "in_flight_ps", "hidden_ps", "occurrences")
 _CLOCK = "at_ps active_ps compute_ps flight_ps hidden_ps input_ps barrier_ps"
@@ -45,11 +47,15 @@ class _Plane(NamedTuple):
     late: Table
 
 
-def sweep_planes(scratch: Scratch, logs: dict[str, Table], workers: Workers) -> dict[str, Table]:
+def sweep_planes(
+    scratch: Scratch, logs: dict[str, Table], workers: Workers, wanted: Wanted
+) -> dict[str, Table]:
     """Fills the tables of pairs.sql, and returns those that the store keeps in batches."""
     scratch.run("sweep")
-    swept = gathered(workers.map(lambda plane: _sweep(plane, workers), _planes(scratch, logs)))
-    batches = {name: swept.pop(name) for name in ("raw_step_op_batches", "raw_flight_batches")}
+    swept = gathered(
+        workers.map(lambda plane: _sweep(plane, workers, wanted), _planes(scratch, logs))
+    )
+    batches = {name: swept.pop(name) for name in list(swept) if name.startswith("raw_")}
     scratch.expose(swept)
     scratch.run("swept")
     return batches
@@ -76,13 +82,11 @@ def _packed(log: Table) -> Iterator[bytes]:
         yield from (value.as_py() for value in piece["packed"])
 
 
-def _sweep(plane: _Plane, workers: Workers) -> dict[str, Table]:
+def _sweep(plane: _Plane, workers: Workers, wanted: Wanted) -> dict[str, Table]:
     sweep = plane.sweep
 
     def step_ops() -> dict[str, Table]:
-        return {
-            "raw_step_op_batches": batches_table(sweep.take_step_ops(), ("step_id", ""), _STEP_OPS)
-        }
+        return {"raw_step_op_batches": batches_table(sweep.take_step_ops(), _STEP, _STEP_OPS)}
 
     def results() -> Iterator[dict[str, Table]]:
         sweep.add_late(list(_packed(plane.late)))
@@ -98,8 +102,9 @@ def _sweep(plane: _Plane, workers: Workers) -> dict[str, Table]:
             "swept_gaps": records_table("at_ps idle_ps", gaps),
             "swept_spans": pa.Table.from_pylist(rows, _SPANS),
         }
+        if wanted.collectives:
+            yield {"raw_flight_batches": batches_table(sweep.step_flights, _STEP, _STEP_FLIGHTS)}
         yield step_ops() | {
-            "raw_flight_batches": batches_table(sweep.step_flights, ("step_id", ""), _STEP_FLIGHTS),
             "swept_work": records_table(_WORK, sweep.step_work.take()),
             "swept_flights": records_table(_FLIGHTS, sweep.flights.take()),
         }

@@ -13,6 +13,6 @@ WITH programs AS (
     WHERE t.plane IN (SELECT plane FROM planes WHERE platform_of(name) IN ('tpu', 'sparsecore'))
 )
 SELECT * EXCLUDE (metadata_id, spelling),
-    arg_min(event_type, metadata_id) OVER (PARTITION BY plane, program_id, name, spelling) AS label,
+    arg_min(event_type, metadata_id) OVER (PARTITION BY hash(plane, program_id, name, spelling)) AS label,
     CASE WHEN name IN ('MXU', 'Vector Spills', 'Vector Fills') THEN 1 WHEN starts_with(name, 'ep_wait') THEN 2 ELSE 0 END AS use
 FROM types;

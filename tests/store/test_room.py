@@ -42,6 +42,15 @@ def test_a_full_disk_skips_no_host_and_stores_nothing(tmp_path, monkeypatch):
     assert not (tmp_path / "runs.duckdb").exists()
 
 
+@pytest.mark.parametrize("name", [None, "runs.duckdb"])
+def test_a_disk_that_duckdb_finds_full_is_not_called_a_lack_of_memory(tmp_path, name):
+    with Store(name and tmp_path / name) as store:
+        store.rows("SET memory_limit = '30MB'")
+        store.rows("SET max_temp_directory_size = '1MB'")  # by default, the disk's free space
+        with pytest.raises(NoRoomError, match=r"no room for temporary files .* is full.*TMPDIR"):
+            store.rows("CREATE TEMP TABLE t AS SELECT hash(range) FROM range(9000000)")
+
+
 def test_small_jobs_need_no_temporary_folder(db, monkeypatch):
     monkeypatch.setattr(room, "_folders", {})
     monkeypatch.setattr(tempfile, "TemporaryDirectory", failing(errno.EROFS))
