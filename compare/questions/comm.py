@@ -64,7 +64,8 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
         found = {row["groups_id"]: (row["members"], axes.of(row)) for row in groups}
         estimates = {} if run.is_timed else _estimated(step, candidate, own)
         for row in own:
-            timed = times.get((row["program_id"], row["op"])) or estimates.get(row["op"])
+            key: OpKey = row["program_id"], row["op"]
+            timed = times.get(key) or estimates.get(row["op"])
             if timed or not run.is_timed or not run.filters.given.keys() - {"module", "scope"}:
                 members, axis = found.get(row["groups_id"]) or (
                     None,
@@ -75,10 +76,10 @@ def comm(run: RunSelection, mesh: Mapping[str, int] | None, spec: MeshSpec | Non
                 if row["op"] in offloading:
                     described["core"] = "SparseCore"
                 item = _collective(described, members, axis, timed)
-                own_times = typical.get((row["program_id"], row["op"]))
+                own_times = typical.get(key)
                 rates = _collective(described, members, axis, own_times)
                 item = item.model_copy(update={f"step_{n}": getattr(rates, n) for n in _RATES})
-                items[row["program_id"], row["op"]] = item
+                items[key] = item
                 report.collectives.append(item)
         report.mesh = report.mesh or axes.mesh
         notes += axes.warnings
@@ -125,7 +126,7 @@ def _is_of(row: Row, candidate: StoredProgram) -> bool:
     return row[key] == candidate.row[key]
 
 
-def _measured(run: RunSelection, steps: Steps) -> dict[tuple[str, str], Row]:
+def _measured(run: RunSelection, steps: Steps) -> dict[OpKey, Row]:
     if run.step_range is None:
         on_places, places = run.on_places()
         sql, parameters = f"WHERE run_id = ? AND {on_places}", (run.run_id, places)

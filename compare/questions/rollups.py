@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from ...basics.shapes import Array, arrays_in
@@ -14,40 +15,29 @@ from .op_times import TimedOp
 from .run_selection import grouped
 
 NO_SCOPE = "(no scope)"
-_OF_A_STEP = (
-    "step_time_ns",
-    "step_share_pct",
-    "step_flops",
-    "step_roofline_ns",
-    "step_shortfall_ns",
+_OF_A_STEP = ("time_ns", "share_pct", "flops", "roofline_ns", "shortfall_ns")
+_SUMMED = (
+    *("self_time_ns", "flops", "hbm_bytes", "roofline_ns", "shortfall_ns"),
+    *(f"step_{name}" for name in _OF_A_STEP),
 )
+_amounts_of = attrgetter(*_SUMMED, "step_occurrences")
 _NO_ARITHMETIC = MOVES | STRUCTURE | {"broadcast"}
 
 
 def _sums(ops: Sequence[OpTime], all_ns: float) -> dict[str, Any]:
-    """`ops` has the costliest first."""
-    time_ns = sum(op.self_time_ns for op in ops)
-    roofline_ns, shortfall_ns = (
-        total(op.roofline_ns for op in ops),
-        total(op.shortfall_ns for op in ops),
-    )
-    return {
+    """`ops` has the costliest first. A step has tens of thousands, so they are summed by column."""
+    *columns, occurrences = zip(*map(_amounts_of, ops), strict=True)
+    sums = dict(zip(_SUMMED, map(total, columns), strict=True))
+    for of in ("", "step_"):
+        rated_ns = total((sums[f"{of}roofline_ns"], sums[f"{of}shortfall_ns"]))
+        sums[f"{of}efficiency_pct"] = ratio(sums[f"{of}roofline_ns"], rated_ns, 100)
+    del sums["roofline_ns"]
+    return sums | {
         "ops": len(ops),
-        "self_time_ns": time_ns,
-        "share_pct": ratio(time_ns, all_ns, 100),
-        "flops": total(op.flops for op in ops),
-        "hbm_bytes": total(op.hbm_bytes for op in ops),
-        "shortfall_ns": shortfall_ns,
-        "efficiency_pct": ratio(roofline_ns, total((roofline_ns, shortfall_ns)), 100),
+        "step_ops": sum(map(bool, occurrences)),
+        "share_pct": ratio(sums["self_time_ns"], all_ns, 100),
         "top_op": ops[0].label,
-    } | _step_sums([op for op in ops if op.step_occurrences])
-
-
-def _step_sums(ops: Sequence[OpTime]) -> dict[str, Any]:
-    sums = {name: total(getattr(op, name) for op in ops) for name in _OF_A_STEP}
-    rated_ns = total((sums["step_roofline_ns"], sums["step_shortfall_ns"]))
-    efficiency_pct = ratio(sums["step_roofline_ns"], rated_ns, 100)
-    return sums | {"step_ops": len(ops), "step_efficiency_pct": efficiency_pct}
+    }
 
 
 def time_by(ops: Sequence[OpTime], key: Callable[[OpTime], str | None]) -> list[TimeGroup]:

@@ -24,7 +24,9 @@ _OVERLAP: dict[str, str | Cell] = {
 _VISIBLE_SHARE = 0.0005
 
 
-def _in_the_step(rows: Sequence[Collective | CollectiveGroup]) -> Sequence[object]:
+def _in_the_step(
+    rows: Sequence[Collective | CollectiveGroup],
+) -> list[Collective | CollectiveGroup]:
     """All of them, where none ran in the step."""
     own = [row for row in rows if row.step_occurrences] or rows
     return sorted(own, key=lambda row: -(row.step_exposed_ns or 0))

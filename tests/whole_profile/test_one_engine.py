@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 from samples import FIXTURES, SHARED, needs_shared, shared
 from tpuperf_gap import api
+from tpuperf_gap.basics.wanted import Wanted
 from tpuperf_gap.compare import analyze, load_rules
 from tpuperf_gap.compare.questions.comm import comm
 from tpuperf_gap.compare.questions.compute import compute
@@ -42,7 +43,7 @@ def store():
 @pytest.mark.parametrize("path", [c for c in CAPTURES if not (c.id or "").endswith(UNREADABLE)])
 def test_they_agree(store, path):
     run_id, rules = str(path), load_rules()
-    read_profile(path).write_summaries(store, run_id)
+    read_profile(path, wanted=Wanted(steps=True)).write_summaries(store, run_id)
     main, run = analyze(store, run_id, rules=rules), RunSelection(store, run_id, rules)
     work, talk = compute(run), comm(run, None, None)
     if work.step is None:
