@@ -52,7 +52,7 @@ def flops_cell(theory: Theory) -> str:
 
 
 def _header(first: str, *others: str) -> list[str]:
-    return [text(f"expected.{key}") for key in (first, "expect", "share", "floor", *others)]
+    return [text(f"expected.{key}") for key in (first, "attainable", "share", "ideal", *others)]
 
 
 def _times(part: Theory, total: Theory) -> list[str]:

@@ -18,8 +18,8 @@ def _fits(row: SweepRow) -> str:
 
 
 _COLUMNS: dict[str, Callable[[SweepRow], str]] = {
-    "expect": lambda row: format_time(row.attainable_time_ns),
-    "floor": lambda row: format_time(row.min_time_ns),
+    "attainable": lambda row: format_time(row.attainable_time_ns),
+    "ideal": lambda row: format_time(row.min_time_ns),
     "bound": lambda row: row.min_time_bound or UNKNOWN,
     "tokens": lambda row: format_count(row.tokens_per_s),
     "mfu": lambda row: share(row.mfu_pct),

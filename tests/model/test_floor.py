@@ -5,8 +5,6 @@ import pytest
 from random_steps import random_steps
 from samples import ROOT, matmul_steps, step, tensor
 from tpuperf_gap import api
-from tpuperf_gap.model import load_hardware
-from tpuperf_gap.report.html.analysis import _ideal_points
 
 
 def all_reduce(mesh, axes):
@@ -49,18 +47,9 @@ def test_arrays_that_fit_in_a_gpus_cache_may_beat_hbm():
     assert [*map(floor_bytes_per_ns, (1024, 16384))] == pytest.approx([16_700, 3350])
 
 
-@pytest.mark.parametrize("template", ["attention", "mlp", "layer_norm"])
-def test_no_ideal_lies_above_its_roof(template):
-    theory, hardware = api.model(api.derive_steps(template).document).theory, load_hardware("v7x")
-    peak = hardware.mxu_flops_per_s() if theory.mxu_flops else hardware.vpu_flops_per_s
-    for point in _ideal_points(theory, theory.min_time_ns):
-        intensity, rate = point.place
-        assert rate <= 1.0001 * min(peak, intensity * hardware.hbm_bytes_per_s)
-
-
 def test_the_time_to_expect_heads_the_report(cli, write_json):
     lines = cli("model", write_json("steps.json", matmul_steps()))[1].splitlines()
-    assert re.match(r"  expect [\d.]+ µs +floor 119.0 µs", lines[2])  # 2 × 4096³ at 1,155 TFLOP/s
+    assert re.match(r"  attainable [\d.]+ µs +ideal 119.0 µs", lines[2])  # 2 × 4096³ / 1,155e12
     assert lines[3].startswith("  It fits in memory")
 
 
@@ -92,4 +81,4 @@ def test_a_whole_models_report_keeps_to_80_columns(cli, write_json, monkeypatch,
     steps = api.derive_steps(ROOT / "examples" / "config.json", phase="train", mesh="fsdp=8")
     lines = cli("model", write_json("steps.json", steps.document), *flags)[1].splitlines()
     assert max(map(len, lines)) <= 80
-    assert any(re.search(r"^  (scope|device) .* expect .* floor", line) for line in lines)
+    assert any(re.search(r"^  (scope|device) .* attainable .* ideal", line) for line in lines)

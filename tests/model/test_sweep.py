@@ -45,7 +45,7 @@ def test_every_format(cli, steps):
 def test_steps_with_no_workload_have_no_tokens(cli, write_json):
     path = write_json("matmul.json", api.derive_steps("matmul").document)
     status, out, _ = cli("model", path, "--set", "M=128,256")
-    assert status == 0 and "floor" in out and "MFU" not in out
+    assert status == 0 and "ideal" in out and "MFU" not in out
 
 
 @pytest.mark.parametrize(
