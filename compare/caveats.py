@@ -119,6 +119,8 @@ def missing_inputs(case: Case, analysis: Analysis) -> Iterator[str]:
 def _missing_from_export(case: Case, analysis: ExportAnalysis) -> Iterator[str]:
     if not case.steps and case.program.is_kernel_list:
         yield text("export.missing-steps")
+    if case.program.framework == "pytorch" and not any(op.source_line for op in case.program.ops):
+        yield text("missing.stacks")
     counters = analysis.key_metrics[:3]
     if analysis.time_ns is None:
         yield text(f"{analysis.platform}.missing-time")

@@ -168,9 +168,10 @@ def to_finding(
     if places[1:] and len({_place(candidate, case) for candidate in folded}) == 1:
         places = [min(places, key=repr)]
     summary += text(first.remark, **first.facts) if first.remark else ""
-    if more := len(folded) - 1:
-        key = "finding.more-ops" if more > 1 else "finding.one-more-op"
-        summary += text(key if gain_ns and not rule.advisory else f"{key}-unpriced", count=more)
+    if len(folded) > 1:
+        time_ns = case.time_of(*ops).value if gain_ns else None
+        key = "finding.more-ops" if time_ns else "finding.more-ops-unpriced"
+        summary += text(key, count=len(folded), time=format_time(time_ns))
     if case.is_within_limit(first):
         summary += text("finding.within-limit", time=format_time(cost_ns))
     steps = case.steps_of(ops) if ops else range(len(case.step_theories))

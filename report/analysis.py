@@ -58,12 +58,15 @@ def verdict(analysis: Analysis) -> Iterator[str]:
         yield text("whole-model.unknown", time=format_time(analysis.overview.unknown_cost_ns))
     if slack_ns > 0.1 * time_ns:
         yield text("report.slack", time=format_time(slack_ns))
-    if any(map(prices_idle_time, first_things(analysis))):
+    if (things := first_things(analysis))[1:] and all(finding.cost_ns for finding in things):
+        yield text("gain.adds-up")
+    if any(map(prices_idle_time, things)):
         yield text("report.idle-is-beside")
     if analysis.ledger[0].time_ns is not None and not analysis.alarms:
         is_open = (analysis.ledger[-1].time_ns or 0) - slack_ns > 0.25 * time_ns
         kind = "-unexplained" if is_open else "-small" if first_things(analysis) else ""
-        yield text(f"report.no-alarm{kind}")
+        part = f"{100 * (analysis.ledger[-1].time_ns or 0) / time_ns:.0f} %"
+        yield text(f"report.no-alarm{kind}", share=part)
 
 
 def other_figures(analysis: Analysis) -> Iterator[str]:

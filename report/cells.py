@@ -48,6 +48,8 @@ def source_of(source: str | None) -> str:
 
 def device_label(device: DeviceDescription, assumed: bool) -> str:
     name = text("report.assumed", device=device.name) if assumed else device.name
+    if device.platform != "tpu":
+        return name
     key = "report.device" if device.cores == 1 else "report.device-cores"
     return text(key, device=name, cores=device.cores)
 

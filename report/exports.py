@@ -49,12 +49,8 @@ def capture_blocks(result: CaptureResult, *, complete: bool) -> Iterator[Block]:
 
 
 def _in_general_words(analysis: ExportAnalysis) -> ExportAnalysis:
-    """Without a TPU's names for its units, C++'s names for kernels, or what is shown below."""
-    bound = analysis.theory.min_time_bound
+    """Without C++'s names for kernels, or what is shown below."""
     changes = {
-        "theory": analysis.theory.model_copy(
-            update={"min_time_bound": bound and text(f"export.{bound.lower()}")}
-        ),
         "groups": [
             group.model_copy(update={"ops": [*map(short_kernel_name, group.ops)]})
             for group in analysis.groups

@@ -64,9 +64,9 @@ def times(analysis: Analysis) -> Iterator[Time]:
 
     def row(key: str, time_ns: float | None, meaning: str = "", **values: object) -> Time:
         explained = text(f"times.{meaning or key}-is", unit=unit, **values)
-        return Time(text(f"times.{key}"), time_ns, explained)
+        return Time(text(f"times.{key}", unit=unit), time_ns, explained)
 
-    idle_ns = (measured.period_ns or 0) - (time_ns or 0)
+    idle_ns = measured.idle_ns or (measured.period_ns or 0) - (time_ns or 0)
     is_idle_priced = any(map(prices_idle_time, listed_findings(analysis)))
     if time_ns and is_idle_priced and idle_ns > _NOTABLE_SHARE * time_ns:
         yield row("period", measured.period_ns, idle=format_time(idle_ns))
@@ -90,7 +90,11 @@ def limits_of_the_times(analysis: Analysis) -> Iterator[str]:
     if not analysis.ideal_ns:
         return
     if lacks_work(analysis):
-        yield text("times.lacks-work", share=share(100 * (analysis.unknown_work_share or 0)))
+        unknown = (op for op in analysis.ops if op.compiled.partial)
+        worst = max(unknown, key=lambda op: op.measured_time_ns or 0, default=None)
+        name = worst and (worst.operator if analysis.theory_from == "operators" else worst.name)
+        part = share(100 * (analysis.unknown_work_share or 0))
+        yield text("times.lacks-work", name=elided(name or UNKNOWN, 40), share=part)
     elif _covers_little(analysis):
         yield text("times.covered", share=share(100 * (analysis.steps_time_share or 0)))
     if analysis.device_assumed:
@@ -120,7 +124,8 @@ def title_of(finding: Finding) -> str:
 
 
 def brief_place(finding: Finding) -> str:
-    return file_and_line(finding.source_line) or finding.site or ""
+    site = finding.site if finding.site and finding.site not in finding.title else ""
+    return file_and_line(finding.source_line) or site
 
 
 def _things_to_do(things: list[Finding]) -> Table:
@@ -138,12 +143,18 @@ def _things_to_do(things: list[Finding]) -> Table:
     return Table(["", text("report.first"), where, text("gain.header")], rows, {0, 3})
 
 
+def bound_name(analysis: Analysis, bound: str) -> str:
+    """Only a TPU's units go by their own names."""
+    is_tpu = not analysis.hardware or analysis.hardware.platform == "tpu"
+    return bound if is_tpu else text(f"export.{bound.lower()}")
+
+
 def _ledger(analysis: Analysis) -> Table:
     rows: list[list[str]] = []
     for line in analysis.ledger:
         label, bound = line.cause, analysis.theory.min_time_bound
         if label == "ideal" and bound and line.time_ns is not None:
-            label = text("report.ideal-line", bound=bound)
+            label = text("report.ideal-line", bound=bound_name(analysis, bound))
         if (name := cause_name(line.cause)) != line.cause:
             label = text("report.named-cause", name=name, cause=label)
         if line.time_ns is None:

@@ -12,7 +12,7 @@ from ..texts import first_few, text
 from .cells import elided, known_columns
 from .document import Table, folded
 
-_MAX_OP_IN_A_STEP, _MAX_OP_NAME, _KIND_WIDTH = 18, 22, 12
+_MAX_OP_IN_A_STEP, _MAX_OP_NAME, _KIND_WIDTH = 18, 21, 13
 
 
 def _first(names: Sequence[str]) -> str:
@@ -74,12 +74,16 @@ def ops_table(analysis: Analysis, most: int | None) -> Table:
     def attainable_ns(ops: list[OpResult]) -> float | None:
         return total(op.attainable_time_ns for op in ops if not op.compiled.partial)
 
+    def cost(ops: list[OpResult]) -> tuple[float, float]:
+        return time_ns(ops) or attainable_ns(ops) or 0, total(op.compiled.flops for op in ops) or 0
+
     alike: dict[object, list[OpResult]] = defaultdict(list)
     for op in analysis.ops:
         size = None if by_operator else op.compiled.flops
         alike[(name_of(op), not by_operator and op.kind, size) if most else id(op)].append(op)
     rows: list[list[str]] = []
-    for ops in sorted(alike.values(), key=lambda ops: -(time_ns(ops) or attainable_ns(ops) or 0)):
+    by_time = sorted(alike.values(), key=cost, reverse=True)
+    for ops in by_time:
         first, is_known = ops[0], not any(op.compiled.partial for op in ops)
         work = [
             format_flops(total(op.compiled.flops for op in ops if is_known)),
@@ -93,10 +97,21 @@ def ops_table(analysis: Analysis, most: int | None) -> Table:
                 format_count(sum(op.occurrences for op in ops)),
                 *([work[0 if first.compiled.mxu_flops else 1]] if most else work),
                 format_time(time_ns(ops)),
-                format_time(attainable_ns(ops)),
+                _at_best(time_ns(ops) if is_measured else None, attainable_ns(ops)),
             ]
         )
     level = "measured-word" if is_measured else "compiled"
     keys = ["op", "kind", "runs", *(["op-work"] if most else ["flops", "bytes"]), level]
-    header = [*(text(f"report.{key}") for key in keys), text("times.attainable")]
-    return folded(known_columns(header, rows, range(2, len(header))), most)
+    header = [*(text(f"report.{key}") for key in keys), text("report.good-kernel")]
+    if most is not None and (hidden := len(rows) - most) > 1:
+        rest_ns = total(map(time_ns, by_time[most:]))
+        rows[most:] = [[text("report.more-ops", count=hidden), *[""] * 3, format_time(rest_ns), ""]]
+    table = known_columns(header, rows, range(2, len(header)))
+    table.title = text("report.ops-title")
+    return table
+
+
+def _at_best(time_ns: float | None, attainable_ns: float | None) -> str:
+    """What a good kernel takes for the op as it is, with nothing fused into it."""
+    is_reached = time_ns and attainable_ns and time_ns <= attainable_ns
+    return text("report.at-limit") if is_reached else format_time(attainable_ns)

@@ -54,6 +54,13 @@ def _text(content: str, style: str = "") -> Text:
     return Text(_MAY_BREAK.sub(_BREAK, glued), style, overflow="fold")
 
 
+def _in_whole_parts(line: str, width: int) -> str:
+    """A line of parts breaks between them."""
+    parts = line.split(" · ")
+    whole = (part.replace(" ", _GLUE) if cell_len(part) < width - 6 else part for part in parts)
+    return f"{_GLUE}· ".join(whole) if parts[1:] else line
+
+
 def _header(table: Table) -> list[str]:
     return table.header or [""] * len(table.rows[0])
 
@@ -105,9 +112,7 @@ def _table(table: Table, width: int) -> RenderableType:
 
 def _renderable(block: Title | Paragraph | Table | Item | Bullets, width: int) -> RenderableType:
     if isinstance(block, Title):
-        parts = block.text.split(" · ")
-        whole = (p.replace(" ", _GLUE) if cell_len(p) < width - 2 else p for p in parts)
-        return _text(f"{_GLUE}· ".join(whole) if parts[1:] else block.text, "bold")
+        return _text(_in_whole_parts(block.text, width), "bold")
     if isinstance(block, Paragraph):
         return Text("\n").join(_text(line, block.style) for line in block.lines)
     if isinstance(block, Table):
@@ -121,7 +126,7 @@ def _renderable(block: Title | Paragraph | Table | Item | Bullets, width: int) -
         grid.add_row("-" if isinstance(block, Bullets) else "", _text(line))
     if isinstance(block, Item):
         if block.labels:
-            grid.add_row("", _text(block.labels, "dim"))
+            grid.add_row("", _text(_in_whole_parts(block.labels, width), "dim"))
         return grid
     outer = RichTable.grid()
     outer.add_row(_text(block.heading, "dim"))

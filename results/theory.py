@@ -27,6 +27,7 @@ class DeviceDescription(Result):
     """One device as JAX sees it: a core, or a chip where its cores work as one."""
 
     name: str
+    platform: str = "tpu"
     cores: int
     peaks: list[Peak]
     ridge_flops_per_byte: float

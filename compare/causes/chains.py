@@ -7,8 +7,10 @@ from itertools import groupby
 from ...model import Hardware
 from ...model.attainable import attainable_ns
 from ...model.costs import Family
-from ..case import CandidateFinding, Case, Facts, compiled, listing, modelled
+from ...texts import text
+from ..case import CandidateFinding, Case, Facts, compiled, modelled
 from ..sources import Buffer, Op, OpKind
+from ..sources.scopes import stem_of
 
 _APART = {Family.SORT, Family.FFT, Family.SOLVER, Family.EMBEDDING}
 """Compilers and kernel authors leave these in kernels of their own."""
@@ -81,7 +83,8 @@ def _candidate(case: Case, hardware: Hardware, chain: list[Op]) -> CandidateFind
     main = next((f for f in (Family.LOSS, Family.NORM, Family.SOFTMAX) if families[f]), None)
     facts: Facts = {
         "count": len(chain),
-        "names": listing((op.label for op in chain), 4),
+        "chain": text(f"unfused-chain.of-{main or 'any'}"),
+        "names": ", ".join([*dict.fromkeys(stem_of(op.label) for op in chain)][:3]),
         "tensor": largest.array.label,
         "time": case.time_of(*chain),
         "moved": compiled(sum(op.hbm_bytes for op in chain), "bytes"),

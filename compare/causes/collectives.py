@@ -39,10 +39,10 @@ def _payload(buffers: list[Buffer]) -> Buffer | None:
 
 def exposed_collective(case: Case, op: Op, ops: list[Op]) -> CandidateFinding:
     kind, payload = _kind(op), _payload(op.inputs or op.outputs)
-    devices = op.group_size or case.program.devices
+    devices = op.group_size or (case.program.devices if case.program.is_xla else None)
     facts: Facts = {
         "opcode": kind,
-        "tensor": payload.label if payload else text("exposed-collective.its-data"),
+        "tensor": payload.label_for_a_sentence if payload else text("exposed-collective.its-data"),
         "sent": modelled(op.link_bytes or None, "bytes"),
         "devices": compiled(devices),
         "time": case.time_of(*ops),
@@ -77,6 +77,8 @@ def name_parallelism(
         uses = _uses([candidate.ops[0] for candidate in members], weights)
         for candidate, use in zip(members, uses, strict=True):
             candidate.facts["axis"] = axis
+            spelled = text("parallelism.of-devices", axis=axis) if axis[0] == "{" else axis
+            candidate.facts["devices_of_axis"] = spelled
             candidate.site = text(f"parallelism.{use or 'unknown'}", **candidate.facts)
             if use:
                 candidate.fix = f"parallelism.fix-{use}"

@@ -20,6 +20,7 @@ def slow_ops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candidat
         if not expected_ns or time_ns <= expected_ns:
             continue
         load = load_of(op, hardware)
+        operands = [buffer.array.label for buffer in op.inputs[:2]]
         facts: Facts = {
             "time": case.time_of(op),
             "roofline": modelled(max(load), "ns"),
@@ -28,7 +29,8 @@ def slow_ops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candidat
             "over_healthy": measured(time_ns / expected_ns, "ratio"),
             "flops": compiled(op.mxu_flops + op.vpu_flops, "flops"),
             "moved": compiled(op.hbm_bytes, "bytes"),
-            "operands": ", ".join(buffer.array.label for buffer in op.inputs[:2]),
+            "product": op.dots[0].label if op.dots and op.dots[0].k else " × ".join(operands),
+            "operands": ", ".join(operands),
         }
         is_matmul = op.dots and load.binding == 0
         rule = "slow-attention" if op.attention else "slow-matmul" if is_matmul else "slow-op"

@@ -91,15 +91,19 @@ def _serves_the_compiler(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> b
     return op.opcodes == {"copy"} and (keeps_order if op.runs > 1 else source.is_loop_state)
 
 
+def _in_words(op: Op) -> str:
+    return text("extra-copy.the-matmul", op=op.label) if op.kind is OpKind.MATMUL else op.label
+
+
 def _copy(case: Case, op: Op, users: dict[Buffer, list[Op]]) -> CandidateFinding:
     source, result = _largest(op.inputs), _largest(op.outputs)
     before, after = source.array, result.array
     facts: Facts = {
         "opcodes": ", ".join(sorted(op.opcodes)),
-        "tensor": source.label if case.program.is_xla else before.label,
-        "before": source.label if case.program.is_xla else before.label,
+        "tensor": source.label_for_a_sentence if case.program.is_xla else before.label,
+        "before": source.label_for_a_sentence if case.program.is_xla else before.label,
         "after": text("extra-copy.reordered") if before.label == after.label else after.label,
-        "user": next((user.label for user in users[result]), text("extra-copy.its-reader")),
+        "user": next(map(_in_words, users[result]), text("extra-copy.its-reader")),
         "order": ", ".join(map(str, reversed(after.minor_to_major))),
         "dtype": after.dtype,
         "moved": compiled(op.hbm_bytes, "bytes"),

@@ -55,6 +55,11 @@ class Buffer:
         return f"{self.name} {self.array.label}"
 
     @property
+    def label_for_a_sentence(self) -> str:
+        """Only an argument's name is the user's own."""
+        return self.label if self.is_input else self.array.label
+
+    @property
     def label_beside_producer(self) -> str:
         """For a sentence that names the producer too."""
         return self.array.label if self.producer and self.producer.name == self.name else self.label

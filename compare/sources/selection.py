@@ -1,5 +1,6 @@
 """Which of a capture's programs to analyse."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -213,11 +214,18 @@ def _choose_program(
     if step and chosen is step and len(step.members) > 1:
         names = listing(member.label for member in step.members)
         return step, [text("measuring.whole-step", count=len(step.members), names=names)]
+    stems = Counter(candidate.label.partition("(")[0] for candidate in candidates)
+
+    def name(candidate: StoredProgram) -> str:
+        """With its id only where that tells it from another."""
+        stem = candidate.label.partition("(")[0]
+        return stem if stems[stem] == 1 else candidate.label
+
     note = text(
         "warning.module-chosen",
         count=len(candidates),
-        module=chosen.label,
+        module=name(chosen),
         reason=text("warning.by-steps" if fitting else "warning.by-cost"),
-        others=listing(candidate.label for candidate in candidates if candidate is not chosen),
+        others=listing(name(candidate) for candidate in candidates if candidate is not chosen),
     )
     return chosen, [note]
