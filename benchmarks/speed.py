@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from processes import Usage, measure
@@ -41,7 +42,7 @@ TPUS = (PSUM, PALLAS, TRAINING)
 QUESTIONS = ("compute", "comm", "memory", "inspect")
 PEER_COMMANDS = ("get_hlo_stats", "get_kernel_stats")
 """A peer runs the first of these that works on the capture."""
-REPEAT_FOR_S, MOST_RUNS = 3, 5
+REPEAT_FOR_S, MOST_RUNS = 3, 7
 
 # Each of these leaves out one of the settings in cli/startup.py and cli/interrupts.py.
 WITHOUT = {
@@ -97,13 +98,13 @@ class Bench:
         unfinished.rename(target)
         os.sync()  # or the kernel writes the file out while commands are timed
 
-    def timed(self, key, run):
+    def timed(self, key, run, for_s=REPEAT_FOR_S):
         """The median time of as many runs as fit in a few seconds, and the highest peaks."""
         if self.makes_inputs_only:
             return Usage(1, 1, 0, 0, False, "")
         if key not in self.results:
             runs = [run()]
-            while len(runs) < MOST_RUNS and sum(each.wall_s for each in runs) < REPEAT_FOR_S:
+            while len(runs) < MOST_RUNS and sum(each.wall_s for each in runs) < for_s:
                 runs.append(run())
             wall_s, cpu_s, *peaks = zip(*runs, strict=True)
             usage = Usage(statistics.median(wall_s), statistics.median(cpu_s), *map(max, peaks))
@@ -251,16 +252,14 @@ def room(bench):
 
 
 def settings(bench):
-    """The main job on a small capture, without each of the command's settings."""
-    yield "without", "time", "under `ulimit -v` of 1 GB"
-    path, cap = bench.input(PSUM, 1), (resource.RLIMIT_AS, 10**9)
+    """The main job on 100 MB of v6e-4chip-psum, without each of the command's settings."""
+    yield "without", "time", "under `ulimit -v` of 700 MiB"
+    path, cap = bench.input(PSUM, 100), (resource.RLIMIT_AS, 700 << 20)
     for name, change in WITHOUT.items():
         code = f"from tpuperf_gap.cli import interrupts, main, startup\n{change}\nmain()"
-        usage = bench.python(path, f"without {name}", code)
-        capped = bench.timed(
-            f"capped, without {name}",
-            lambda code=code: measure([PYTHON, "-c", code, path], cap=cap),
-        )
+        run = partial(measure, [PYTHON, "-c", code, path])
+        usage = bench.timed(f"without {name}", run, for_s=2 * REPEAT_FOR_S)
+        capped = bench.timed(f"capped, without {name}", partial(run, cap=cap), for_s=0)
         yield name, shown(usage), "fails" if capped.failed else "works"
 
 
@@ -304,7 +303,7 @@ def small(bench):
     }
     yield "command", "time"
     for name, words in cases.items():
-        yield name, shown(bench.timed(name, lambda words=words: measure([OURS, *words])))
+        yield name, shown(bench.timed(name, partial(measure, [OURS, *words])))
 
 
 PARTS = {part.__name__: part for part in (commands, xprof_rs, xprof, traces, room, settings, small)}

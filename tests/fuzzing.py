@@ -9,6 +9,7 @@ import io
 import random
 import re
 import tempfile
+from array import array
 from collections import Counter
 from contextlib import suppress
 from functools import cache
@@ -17,9 +18,10 @@ from pathlib import Path
 import duckdb
 from random_planes import random_plane
 from samples import FIXTURES
-from timeline_rows import content, read_tuned, reduced_by_sql, reduced_by_the_main_job
+from timeline_rows import content, listed, read_tuned, reduced_by_sql, reduced_by_the_main_job
 from tpuperf_gap.basics.errors import InputError
 from tpuperf_gap.basics.expressions import Expression
+from tpuperf_gap.basics.wanted import EVERYTHING
 from tpuperf_gap.ingest.hlo.collectives import collective_rows
 from tpuperf_gap.ingest.hlo.pallas import describe_kernel
 from tpuperf_gap.ingest.hlo.rows import module_rows
@@ -91,9 +93,10 @@ def exactly(data):
 
 def native(data):
     """Every entry of the Cython reader, with no SQL: a kind's label and use follow from its row."""
+    from tpuperf_gap.ingest.timeline._decoder import Census, Selection
     from tpuperf_gap.ingest.timeline.sampling import sample_plane
     from tpuperf_gap.ingest.timeline.wire import WireFile
-    from tpuperf_gap.ingest.timeline.xplane_tuned import XPlaneFile
+    from tpuperf_gap.ingest.timeline.xplane_tuned import ALL, XPlaneFile
 
     class ExactFile(WireFile):
         def head(self, extent, number):
@@ -106,8 +109,40 @@ def native(data):
     for piece in XPlaneFile(file, None if len(data) % 2 else STATS_USED).slices(0):
         rows = range(memoryview(piece.metadata.type_id).nbytes // 8)
         for plane in piece.planes:
-            sample_plane(file, plane, [(row, row - (row % 5 == 4), row % 3) for row in rows])
-        piece.read_lines(lambda *_: True)
+            kinds = [(row, row - (row % 5 == 4), row % 3, True, row) for row in rows]
+            if sampled := sample_plane(file, plane, kinds, 1, EVERYTHING):
+                sweep(sampled, rows)
+            census = Census(plane.index)
+            for line in plane.lines:
+                list(file.feed(line.rest, census.feed))
+        some = Selection(rows[::2], stat_types=range(len(data) % 3), spans=[(0, 999)])
+        piece.read_events(lambda *_, some=some: some)
+        piece.read_lines(lambda *_: ALL, in_batches=len(data) % 4 < 2)
+
+
+def sweep(sampled, rows):
+    """Executions stand for marks of each kind in turn, and every other op is a collective."""
+    from tpuperf_gap.ingest.timeline._decoder import Sweep
+
+    spans = listed(sampled["sampled_executions"])
+    marks = [
+        (kind, span["start_ps"], span["end_ps"], rows[at % len(rows)], 1)
+        for at, span in enumerate(spans)
+        for kind in (0, 1 + at % 3)
+    ]
+    ops = [(row, row, row + 1 if row % 4 == 1 else None, row % 3, False, row % 2) for row in rows]
+    swept = Sweep(
+        ops, [memoryview(array("q", column)) for column in zip(*marks, strict=True)], 0, 999
+    )
+    late, in_order = (
+        [exactly(row["packed"]) for row in listed(sampled[name])]
+        for name in sorted(sampled)
+        if " " in name
+    )
+    swept.add_late(late)
+    for packed in in_order:
+        swept.feed(packed)
+    swept.finish()
 
 
 @cache

@@ -18,11 +18,13 @@ def listed(table):
     return [row for piece in pieces(table) for row in piece.to_pylist()]
 
 
-def read_tuned(data, wanted_event_stats=None):
+def read_tuned(data, wanted_event_stats=None, in_batches=False):
     from tpuperf_gap.ingest.timeline.wire import WireFile
     from tpuperf_gap.ingest.timeline.xplane_tuned import XPlaneFile
 
-    return XPlaneFile(WireFile(io.BytesIO(data)), wanted_event_stats).timeline()
+    return XPlaneFile(WireFile(io.BytesIO(data)), wanted_event_stats).timeline(
+        in_batches=in_batches
+    )
 
 
 def reduced_rows(reduced):

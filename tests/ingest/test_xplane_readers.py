@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from functools import partial
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import FIXTURES, shared
 from timeline_rows import content, read_tuned
@@ -13,6 +13,7 @@ from tpuperf_gap.ingest.timeline import files, tables
 from tpuperf_gap.ingest.timeline.reduce import STATS_USED
 from tpuperf_gap.ingest.timeline.xplane_protobuf import read_with_protobuf
 from tpuperf_gap.protos.xplane_pb2 import XSpace
+from tpuperf_gap.store import Store
 
 tuned = pytest.importorskip("tpuperf_gap.ingest.timeline.xplane_tuned", reason="no C compiler")
 
@@ -77,6 +78,26 @@ def test_any_valid_xspace(tmp_path, generated):
     path = tmp_path / "any.xplane.pb"
     path.write_bytes(XSpace(planes=generated, warnings=["w"]).SerializeToString())
     assert content(read_tuned(path.read_bytes())) == content(read_with_protobuf(path))
+
+
+@settings(max_examples=12)
+@given(st.lists(planes, min_size=12, max_size=12))
+def test_batches_give_the_views_that_rows_give(generated):
+    data = XSpace(planes=generated).SerializeToString()
+    with Store() as store:
+        for run_id in ("rows", "batches"):
+            store.insert("sources", [{"source_id": 0}], run_id=run_id)
+            for name, rows in read_tuned(data, in_batches=run_id == "batches").tables.items():
+                owner, _, rest = name.partition("_")
+                table, more = ("stats", {"owner_kind": owner}) if rest == "stats" else (name, {})
+                store.insert(f"raw_{table}", rows, run_id=run_id, source_id=0, **more)
+        for view in ("events", "stats"):
+            found = store.query(f"FROM {view}").lists()
+            rows, batches = (
+                sorted(repr(row[1:]) for row in found if row[0] == run_id)
+                for run_id in ("rows", "batches")
+            )
+            assert batches == rows
 
 
 def test_the_fallback_says_so_and_gives_the_same_answer(monkeypatch):
