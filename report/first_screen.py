@@ -14,6 +14,7 @@ _NOTABLE_SHARE = 0.02
 
 
 class Time(NamedTuple):
+    kind: str
     name: str
     time_ns: float | None
     meaning: str
@@ -64,7 +65,7 @@ def times(analysis: Analysis) -> Iterator[Time]:
 
     def row(key: str, time_ns: float | None, meaning: str = "", **values: object) -> Time:
         explained = text(f"times.{meaning or key}-is", unit=unit, **values)
-        return Time(text(f"times.{key}", unit=unit), time_ns, explained)
+        return Time(key, text(f"times.{key}", unit=unit), time_ns, explained)
 
     idle_ns = measured.idle_ns or (measured.period_ns or 0) - (time_ns or 0)
     is_idle_priced = any(map(prices_idle_time, listed_findings(analysis)))

@@ -147,14 +147,9 @@ def _source(analysis: Analysis) -> str:
 
 def _tiles(analysis: Analysis) -> Iterator[Markup]:
     is_doubted = any(limits_of_the_times(analysis))
-    kinds = {text(f"times.{kind}"): kind for kind in ("period", "attainable", "ideal")}
-    for name, time_ns, meaning in times(analysis):
-        kind = kinds.get(name, "takes")
-        mark = (
-            tag("span", "*", class_="doubt")
-            if is_doubted and kind in ("attainable", "ideal")
-            else None
-        )
+    for kind, name, time_ns, meaning in times(analysis):
+        is_marked = is_doubted and kind in ("attainable", "ideal")
+        mark = tag("span", "*", class_="doubt") if is_marked else None
         figure = tag("b", format_time(time_ns) if time_ns else text("page.unknown"), mark)
         yield tag(
             "div",

@@ -55,7 +55,7 @@ def _cell(column: str | Cell, row: object, *, complete: bool) -> str:
         return text("table.yes" if value else "table.no")
     if isinstance(value, int | float):
         return _figure(column, value) if isinstance(column, str) else str(value)
-    name = UNKNOWN if value is None else str(value)
+    name = UNKNOWN if value is None else value if isinstance(value, str) else str(value)
     return name if complete or not isinstance(column, str) else short(name)
 
 

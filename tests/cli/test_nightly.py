@@ -299,7 +299,7 @@ def test_another_vendors_exports(cli, tmp_path):
     assert (check.name, check.status) == ("ops_perf_dlv3_p100", "regression")
     assert slowest["OP CODE"] in check.ops[0].after
     assert check.ops[0].change_ns == pytest.approx(2e6)
-    assert "<svg" in cli("history", tmp_path / "db", "-f", "html")[1]
+    assert "<figure" in cli("history", tmp_path / "db", "-f", "html")[1]
 
 
 @needs_shared

@@ -82,7 +82,7 @@ def assert_shows_ops_of(page, result, number):
 def test_from_the_first_finding_to_its_ops(show, profile):
     result = api.analyze(profile, detailed=True)
     page = show(result)
-    assert format_time(result.time_ns) in page.inner_text(".tile.takes")
+    assert format_time(result.time_ns) in page.inner_text(".tile.measured")
     assert (
         format_time(result.findings[0].recoverable_ns) in page.locator(".gain").first.inner_text()
     )
