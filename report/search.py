@@ -92,15 +92,17 @@ def next_step_blocks(search: SearchAnalysis, *, complete: bool) -> Iterator[Bloc
     worth = [step for step in search.next_steps if step.reason != "no-gain"]
     shown = worth if complete else worth[:_STEPS_SHOWN]
     for number, step in enumerate(shown, start=1):
-        heading = f"{step.kind} · {text(f'search-reason.{step.reason}', id=step.finding_id)}"
+        heading = f"{_title(step)} · {text(f'search-reason.{step.reason}', id=step.finding_id)}"
         lines = [step.advice, *_tried(step, complete=complete)]
         yield Item(number, heading, list(filter(None, lines)), "bold")
     others = (step for step in search.next_steps if step not in shown)
-    if lines := [
-        f"{step.kind}: {' '.join(_tried(step, complete=complete)) or text('search-reason.untried')}"
-        for step in others
-    ]:
+    tries = {_title(step): " ".join(_tried(step, complete=complete)) for step in others}
+    if lines := [f"{idea}: {its or text('search-reason.untried')}" for idea, its in tries.items()]:
         yield Bullets(text("search.other-ideas"), lines)
+
+
+def _title(step: NextStep) -> str:
+    return text(f"action-title.{step.kind}")
 
 
 def _tried(step: NextStep, *, complete: bool) -> Iterator[str]:
