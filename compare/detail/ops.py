@@ -79,7 +79,7 @@ def _op(case: Case, op: Op, charges: Sequence[Charge]) -> OpDetail:
         if charge.time_ns > 0 and cause != NO_CAUSE and not case.is_within_limit(charge.candidate):
             costs_ns[cause] += charge.time_ns
     attainable_ns = case.attainable_ns.get(op) if is_known else None
-    if costs_ns and time_ns is not None:
+    if time_ns is not None and (costs_ns or attainable_ns is not None):
         left_ns = max(time_ns - sum(costs_ns.values()), 0)
         attainable_ns = left_ns if attainable_ns is None else min(attainable_ns, left_ns)
     notable = [cause for cause, ns in costs_ns.items() if ns >= _NOTABLE_SHARE * (time_ns or 0)]

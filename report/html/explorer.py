@@ -82,7 +82,7 @@ class Explorer:
         )
         has_timeline = any(run.timeline for run in self.runs)
         is_cut = any(run.timeline and run.timeline.is_cut for run in self.runs)
-        has_map = sum(bool(op.time_ns) for op in self.ops) > 1
+        has_map = len({self._likeness[at] for at in self.where(lambda op: op.time_ns)}) > 1
         timeline = _figure("timeline", text("page.timeline"), text("page.timeline-cut") * is_cut)
         pair = [
             _figure("map", text("page.map"), "") if has_map else None,

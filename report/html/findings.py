@@ -8,7 +8,7 @@ from ...results.detail import FindingDetail, SourceLine
 from ...texts import text
 from ..cells import share
 from ..first_screen import prices_idle_time, title_of
-from .markup import Content, Markup, prose, tag
+from .markup import Content, Markup, path, prose, tag
 
 _MOST_LINES = 6
 _FOLDERS_SHOWN = 2
@@ -27,7 +27,7 @@ def card(
         tag("span", str(number), class_="rank"),
         tag("h3", title_of(finding)),
         _price(finding, detail, None if is_brief else analysis),
-        tag("p", _place(finding, detail), class_="place"),
+        tag("p", path(_place(finding, detail)), class_="place"),
         None if finding.recoverable_ns else tag("p", prose(finding.summary), class_="fix"),
         None if is_brief or not finding.fix else tag("p", prose(finding.fix), class_="fix"),
         tag(
@@ -105,7 +105,7 @@ def _source_line(line: SourceLine) -> Markup:
     ]
     return tag(
         "li",
-        tag("code", place, title=file)
+        tag("code", path(place), title=file)
         if place
         else tag("span", text("page.no-line"), class_="dim"),
         tag("b", share(100 * line.share), class_="number"),

@@ -11,7 +11,9 @@ from typing import Any
 
 from ...basics.terminal import printable
 
-_SET_APART = re.compile(r"`([^`]+)`|([\d.,]*\d (?:%|(?:[nµm]?s|[kMGTP]?(?:B|FLOP)(?:/s)?)\b))")
+_SET_APART = re.compile(
+    r"`([^`]+)`|(--[a-z]+\b|[\d.,]*\d (?:%|(?:[nµm]?s|[kMGTP]?(?:B|FLOP)(?:/s)?)\b))"
+)
 
 
 class Markup(str):
@@ -40,13 +42,18 @@ def tag(element: str, *content: Content, **attributes: str | float | bool | None
 
 
 def prose(sentence: str) -> Markup:
-    """What is in backticks is code, and a figure stays on one line with its unit."""
+    """What is in backticks is code, and neither a flag nor a figure with its unit is broken."""
     parts = _SET_APART.split(sentence)
     return escaped(
         (part, tag("code", part), tag("span", part, class_="figure"))[at % 3]
         for at, part in enumerate(parts)
         if part
     )
+
+
+def path(place: str) -> Markup:
+    """It wraps after a slash, and not in a name or a line's number."""
+    return Markup("/<wbr>".join(map(escaped, place.split("/"))))
 
 
 def packed(data: object) -> Markup:

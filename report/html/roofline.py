@@ -11,6 +11,7 @@ from .chart import BLUE, PALE_BLUE, Chart, Spec, axis, field, layer, literal
 
 _MOST_PARTS, _LEAST_SHARE = 400, 5e-4
 _SAME = 1e-3
+_COUNT = "format(datum.value, datum.value < 1000 ? '~r' : '~s')"
 _SLOPE_DEGREES = (
     "180 / PI * atan2(scale('y', datum.y2) - scale('y', datum.y),"
     " scale('x', datum.x2) - scale('x', datum.x))"
@@ -53,10 +54,11 @@ def charted_flops(theory: Theory) -> int | None:
 def ideal_points(theory: Theory, ideal_ns: float | None) -> list[Point]:
     if not ((flops := charted_flops(theory)) and theory.min_hbm_bytes and ideal_ns):
         return []
-    is_vector = not theory.mxu_flops
-    if is_vector:  # its roof is the VPU's, which does not bound the floor
-        ideal_ns = max(ideal_ns, theory.vpu_time_ns or 0)
-    ideal = Point(text("chart.ideal"), flops, theory.min_hbm_bytes, ideal_ns, BLUE, "diamond")
+    is_vector, name = not theory.mxu_flops, text("chart.ideal")
+    if is_vector and (vector_ns := theory.vpu_time_ns or 0) > ideal_ns:
+        # Its roof is the VPU's, which does not bound the ideal.
+        ideal_ns, name = vector_ns, text("chart.with-vector-work")
+    ideal = Point(name, flops, theory.min_hbm_bytes, ideal_ns, BLUE, "diamond")
     ideal.is_vector = is_vector
     if not (theory.hbm_bytes and theory.time_ns and theory.time_ns > (1 + _SAME) * ideal_ns):
         return [ideal]
@@ -91,7 +93,11 @@ def roofline_chart(
     low, high = min(left * bytes_per_s, min(rates) / 2), max(rates) * 3
     x = field("x", scale={"type": "log", "domain": [left, right], "nice": False})
     y = field("y", scale={"type": "log", "domain": [low, high], "nice": False})
-    x["axis"] = {"title": text("chart.intensity"), "values": _decades(left, right), "format": ",~r"}
+    x["axis"] = {
+        "title": text("chart.intensity"),
+        "values": _decades(left, right),
+        "labelExpr": _COUNT,
+    }
     y["axis"] = axis("", title="FLOP/s", values=_decades(low, high))
     dots = layer(
         {"type": "circle", "opacity": 0.9, "stroke": "var(--panel)", "strokeWidth": 0.8},

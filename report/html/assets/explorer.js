@@ -11,8 +11,10 @@ function opsTable(holder, explorer) {
 
   function rowOf(alike, isChild) {
     const first = alike.reduce((a, b) => (b.time > a.time ? b : a)), isGroup = alike.length > 1;
-    const sums = figures.map(([key]) => total(alike, key)), cause = causes[first.cause];
-    const place = joined(first.kind, first.path.slice(-2).join("/"), first.line?.split("/").slice(-2).join("/"));
+    const sums = figures.map(([key]) => total(alike, key));
+    const byCause = groupBy(alike.filter((op) => op.cause), (op) => op.cause);
+    const cause = causes[byCause.sort((a, b) => total(b, "time") - total(a, "time"))[0]?.[0].cause];
+    const place = joined(first.kind, first.path.slice(-2).join("/"), first.line?.split("/").at(-1));
     const name = nameOfGroup(alike);
     const whole = joined(first.kernel, first.scope, first.line);
     return {
