@@ -103,6 +103,8 @@ class TraceStream(Generic[_Event]):
         """From Python's own parser, which reads NaN and other encodings. NaN becomes null."""
         try:
             return msgspec.json.decode(msgspec.json.encode(events), type=self._type)
+        except (UnicodeError, RecursionError) as error:
+            raise InputError(f"{self._path}: an event is malformed: {error}") from None
         except ValueError as error:
             cause, _, place = str(error).partition(" - at `$[")
             number, _, member = place.rstrip("`").partition("]")

@@ -20,7 +20,7 @@ from ....user_code import is_library_frame
 from .stacks import Site, Span, SpanKind, Stack
 
 Json = dict[str, Any]
-MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError
+MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError
 MAX_KEPT = 2_000_000
 """Spans and calls, so that they and what is made of them fit in 1 GB. A launch counts as more."""
 _LAUNCH_WEIGHT = 4
@@ -196,7 +196,7 @@ class Trace:
 
     def _start_ns(self, start_us: Any) -> int:
         """Times from the epoch are too long for a float to hold in nanoseconds."""
-        if start_us is UNSET:
+        if start_us is UNSET or start_us is None:
             raise ValueError("it has no ts")
         if self._origin_us is None:
             self._origin_us = round(float(start_us))
