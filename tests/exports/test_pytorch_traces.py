@@ -267,6 +267,7 @@ def test_resnet_50_in_a_trace_from_2021():
 
 def test_a_trace_that_is_too_long_to_hold_is_read_up_to_a_time(tmp_path, monkeypatch):
     monkeypatch.setattr(trace_events, "MAX_KEPT", 300)
+    monkeypatch.setattr(trace_events, "_SHAPE_WEIGHT", 0)
     monkeypatch.setattr(json_stream, "BLOCK_BYTES", 2000)
     trace = Trace()
     for step in range(200):

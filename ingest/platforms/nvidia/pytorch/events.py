@@ -22,8 +22,8 @@ from .stacks import Site, Span, SpanKind, Stack
 Json = dict[str, Any]
 MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError
 MAX_KEPT = 2_000_000
-"""Spans and calls, so that they and what is made of them fit in 1 GB. A launch counts as more."""
-_LAUNCH_WEIGHT = 4
+"""Spans and calls, so that they fit in 1 GB with what is made of them. Others weigh more."""
+_LAUNCH_WEIGHT, _SHAPE_WEIGHT = 4, 20
 _MAX_KNOWN_SHAPES = 1 << 16
 _SPANS: dict[str, SpanKind] = {
     "cpu_op": "operator",
@@ -134,6 +134,7 @@ class Trace:
         """A trace that is too long to hold is taken as if it had been stopped here."""
         self._origin_us: int | None = None
         self._shapes: dict[bytes, _Shape] = {}
+        self._distinct = 0
         stream = TraceStream(path, _Event)
         for events in stream:
             self._take(events, stream)
@@ -165,6 +166,7 @@ class Trace:
                 own.external_id = own.old_external_id = own.correlation = None
                 if (shape := shapes.get(key := encode(event))) is None:
                     shape = shapes[key] = _shape_of(json.loads(decode_text(key)))
+                    self._distinct += bool(shape) and self._start_ns(start_us) < self.until_ns
                 if not shape or (start_ns := self._start_ns(start_us)) >= self.until_ns:
                     continue
                 if type(duration_us) is float:
@@ -208,8 +210,9 @@ class Trace:
             self._shapes.clear()
         kept = [*self.spans.values(), self.calls.values()]
         kept += [self.device_events, self.memory_events] * _LAUNCH_WEIGHT
-        if sum(map(len, kept)) <= MAX_KEPT:
+        if sum(map(len, kept)) + _SHAPE_WEIGHT * self._distinct <= MAX_KEPT or not any(kept):
             return
+        self._distinct = self._distinct * 3 // 4
         starts_ns = sorted(each.start_ns for events in kept for each in events)
         self.until_ns = until_ns = starts_ns[len(starts_ns) * 3 // 4]
         for events in (*self.spans.values(), self.device_events, self.memory_events):
