@@ -106,7 +106,7 @@ class Steps:
         sql = f"""
             WITH steps AS ({self.sql}), waits AS (
                 SELECT run_id, host, step_id, sum(t.self_time_ns) AS waits_ns
-                FROM (FROM _stored.raw_step_ops SEMI JOIN steps USING (run_id, host, step_id)) t
+                FROM (FROM _stored.step_op_times SEMI JOIN steps USING (run_id, host, step_id)) t
                 JOIN _stored.ops USING (run_id, host, op_id)
                 WHERE {among("concat(program_id, ' ', name)")} GROUP BY ALL
             )

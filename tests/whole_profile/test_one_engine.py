@@ -1,4 +1,9 @@
-"""The main job, `compute` and `comm` report the same step."""
+"""The main job, `compute` and `comm` report the same step.
+
+All the captures take about four minutes, so one of each kind runs unless ALL_CAPTURES=1 is set.
+"""
+
+import os
 
 import pytest
 from pytest import approx
@@ -20,27 +25,32 @@ OWN = [
     for path in sorted(FIXTURES.iterdir())
     if path.is_dir() and path.name not in ("stores", "__pycache__")
 ]
-CAPTURES = [
-    *OWN,
-    *shared("h100/*/profile"),
-    *(each for folder in ("public", "xla", "compiled") for each in shared(f"{folder}/*/")),
-    *shared("pallas-evolve/*/"),
-    *shared("vendors/*/*"),
-    *shared("faults/cut-last-execution"),
-    *shared("faults/missing-row/*"),
+EVERY_CAPTURE = (
+    *("h100/*/profile", "public/*/", "xla/*/", "compiled/*/", "pallas-evolve/*/", "vendors/*/*"),
+    *("faults/cut-last-execution", "faults/missing-row/*"),
+)
+ONE_OF_EACH_KIND = (
+    *("h100/jax_gpt_remat/profile", "h100/torch_gpt_checkpointed/profile", "h100/ncu_sum/profile"),
+    *("public/torch-nccl-2-ranks", "public/gpu-mi300-conv", "xla/v6e-4chip-psum", "xla/vllm-*"),
+    *("compiled/sharded_contraction", "pallas-evolve/fused_chunk_simple_gla_baseline"),
+    *("vendors/nvidia/nsys_2026_*", "vendors/ascend/*_level0.csv", "vendors/*/ops_perf_deepseek*"),
+)
+UNREADABLE = ("corrupt-utf8", "xctrace_displayed_surfaces_idref.xml")
+SHARED_CAPTURES = [
+    capture
+    for pattern in (EVERY_CAPTURE if os.environ.get("ALL_CAPTURES") else ONE_OF_EACH_KIND)
+    for capture in shared(pattern)
+    if not (capture.id or "").endswith(UNREADABLE)
 ]
 
 
-UNREADABLE = ("corrupt-utf8", "xctrace_displayed_surfaces_idref.xml")
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def store():
     with Store() as store:
         yield store
 
 
-@pytest.mark.parametrize("path", [c for c in CAPTURES if not (c.id or "").endswith(UNREADABLE)])
+@pytest.mark.parametrize("path", [*OWN, *SHARED_CAPTURES])
 def test_they_agree(store, path):
     run_id, rules = str(path), load_rules()
     read_profile(path, wanted=Wanted(steps=True)).write_summaries(store, run_id)
