@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..basics.errors import InputError
 from ..basics.files import describe_os_error
 from ..ingest.recognize import OWN_TRACE_START
-from ..store import EVENT_TABLES
+from ..store import BULK_TABLES
 from .keeping import AnalyzedRun
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Detailing:
             add_spans_of_tpus(store)
             _write_trace(self.trace_file, trace_events(store, spans, detail.ops), run.profile.path)
         # The run may yet be copied to a file, which takes its events from the profile.
-        for table in (*EVENT_TABLES, "raw_op_spans"):
+        for table in (*BULK_TABLES, "raw_op_spans"):
             store.rows(f"DELETE FROM _stored.{table}")
 
 

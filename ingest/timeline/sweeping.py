@@ -15,6 +15,8 @@ from .sampling import LATE_OPS, OPS_IN_ORDER
 from .scratch import Scratch
 
 _BATCHES_AT_ONCE = 1 << 13
+_PACKETS_AT_ONCE = 100
+"""Rows of the logs of the planes that are swept side by side. Each takes up to 5 MB there."""
 _NEVER = (1 << 62, 1 << 62)
 _STEP = ("step_id", "")
 _STEP_OPS = ("op_ids", "self_ps", "total_ps", "occurrences")
@@ -52,9 +54,9 @@ def sweep_planes(
 ) -> dict[str, Table]:
     """Fills the tables of pairs.sql, and returns those that the store keeps in batches."""
     scratch.run("sweep")
-    swept = gathered(
-        workers.map(lambda plane: _sweep(plane, workers, wanted), _planes(scratch, logs))
-    )
+    at_once = _PACKETS_AT_ONCE // max(1, *map(len, logs.values()))
+    with Workers(max(min(at_once, workers.count), 1), workers) as own:
+        swept = gathered(own.map(lambda plane: _sweep(plane, own, wanted), _planes(scratch, logs)))
     batches = {name: swept.pop(name) for name in list(swept) if name.startswith("raw_")}
     scratch.expose(swept)
     scratch.run("swept")
