@@ -16,7 +16,7 @@ OFFLINE = [
 def browser():
     names = ("chromium", "chromium-browser", "google-chrome")
     if not (path := next(filter(None, map(shutil.which, names)), None)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on PATH")
+        (pytest.fail if os.environ.get("NEEDS_BROWSER") else pytest.skip)("no Chromium on PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
 
