@@ -18,8 +18,8 @@ _NO_SPAN = HostSpan(0, 0, "", "")
 _ROLES = pa.schema(dict.fromkeys(("name", "role", "activity"), pa.string()))
 _INPUT = pa.schema({"start_ps": pa.int64(), "end_ps": pa.int64()})
 _IDLE_SPANS = pa.schema(
-    dict.fromkeys(("device", "name", "activity", "source_line"), pa.string())
-    | dict.fromkeys(("calls_per_step", "idle_ns"), pa.float64())
+    [(name, pa.string()) for name in ("device", "name", "activity", "source_line")]
+    + [(name, pa.float64()) for name in ("calls_per_step", "idle_ns")]
 )
 
 
