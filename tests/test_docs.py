@@ -11,7 +11,7 @@ import sys
 
 import pytest
 import typer
-from samples import ATTENTION_STEPS, FIXTURES, ROOT
+from samples import FIXTURES, ROOT
 from tpuperf_gap import api, offline
 from tpuperf_gap.cli.commands import load_commands
 from tpuperf_gap.compare.rules import METRICS, load_rules
@@ -26,7 +26,9 @@ NEEDS_THE_READERS_OWN = re.compile(r"://|profile_dir")
 """A bucket, a cluster, a capture or a kernel. Such a command is checked, and not run."""
 PRINTED = {
     "SKILL.md": r'(?s)"id":"round-trip-.*"present":.*"direction": "faster".*REGRESSION',
-    "README.md": r"(?s)missing-fusion · high.*compiler estimate 2\d\.\d µs(?!.*missing-fusion)",
+    "README.md": r"Keep an intermediate out of HBM: saves up to 79",
+    "docs/walk-throughs.md": r"(?s)promised 42\.2 ms, and 44\.7.*promised 15\.7 ms, and\s15\.7"
+    r".*REGRESSION.*up to 79\.1 µs.*103\.3 µs → 25\.9 µs",
     "docs/platforms.md": r"(?s)missing-fusion.*h100 [^\n]*\n[^\n]*v7x ",
     "docs/python.md": r"\Amissing-fusion",
 }
@@ -76,7 +78,7 @@ def in_a_checkout(tmp_path, monkeypatch):
 
 
 def test_the_readmes_report(cli):
-    report = cli(FIXTURES / "attention_slow", ATTENTION_STEPS)[1]
+    report = cli(FIXTURES / "h100_torch_plain_attention")[1]
     assert report.startswith(blocks("README.md", "text")[0])
 
 

@@ -67,7 +67,7 @@ def capture(
     output: OutputOption = None,
     complete: AllOption = False,
 ) -> None:
-    """Run a program under NVIDIA's or Intel's profiler, and analyse it."""
+    """Profile a program with NVIDIA's or Intel's tool."""
     from ... import api
 
     default = None if dry_run or (output and output.suffix) else "json"

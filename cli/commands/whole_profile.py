@@ -165,7 +165,7 @@ def comm(
     output: OutputOption = None,
     complete: AllOption = False,
 ) -> None:
-    """Show each collective's bandwidth and overlap, and any straggler."""
+    """Show the collectives' cost and overlap, and any straggler."""
     from ... import api
     from ...results.comm import CommReport
 

@@ -60,6 +60,7 @@ class _Table(BaseModel):
 
 class Method(_Table):
     run_noise_pct: Percent
+    young_noise_pct: Percent
     unknown_noise_pct: Percent
     idle_jitter_pct: Percent
     dispatch_jitter_pct: Percent

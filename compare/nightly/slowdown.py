@@ -92,6 +92,7 @@ class Comparison:
 
     def __post_init__(self) -> None:
         levels = steady_levels(self.history, self.policy) if len(self.history) > 1 else None
+        self._is_young = not self.baseline and len(self.history) < self.policy.method.enough_runs
         if not self.baseline:
             self.baseline = (
                 _best_level(self.history, levels, self.policy) if levels else self.history
@@ -164,6 +165,8 @@ class Comparison:
         of_baseline = error_of_median(1, runs)
         noisier = max(1, self._baseline_error / self.error) if self.error else 1
         unseen = _unseen_noise(self.run, self.error, len(self.history), self.policy)
+        if self._is_young and self.run.outline == self.baseline[-1].outline:
+            unseen = max(unseen, to_log(self.policy.method.young_noise_pct))
         by_samples = np.hypot(
             t_critical(chance, min(max(self._samples, 2), most))
             * np.hypot(error, np.maximum(error * noisier, self._baseline_error) * of_baseline),
