@@ -189,7 +189,7 @@ class Store:
             except UnicodeEncodeError:
                 rows = pa.Table.from_pydict(_storable(columns))
         if isinstance(rows, Spilled) and not self._is_bounded:
-            bound_memory(self._connection, usable_cores(), 1 if self.path else _STORES_AT_ONCE)
+            bound_memory(self._connection, usable_cores(), _STORES_AT_ONCE)
             self._connection.execute(_FOR_BULK)
             self._is_bounded = True
         extra = "".join(f", ${name} AS {name}" for name in constants)
