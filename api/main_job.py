@@ -8,12 +8,13 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..basics.chores import while_waiting
 from ..basics.errors import InputError
+from ..basics.wanted import Wanted
 from ..ingest import Profile, read_profile
 from ..ingest.recognize import Kind, recognize
 from ..model import Hardware, Steps, built_in_devices, load_hardware
@@ -92,7 +93,8 @@ class Job:
             stamp = replace(stamp or Stamp(), content_id=content_id)
             profile.without(BULK_TABLES).write(store, run_id)
             cases: list[Case] = []
-            analysis = analyze(
+            diagnose = partial(
+                analyze,
                 store,
                 run_id,
                 steps,
@@ -102,6 +104,10 @@ class Job:
                 scope=self.scope,
                 on_diagnosed=cases.append if self.detailing else None,
             )
+            analysis = diagnose()
+            if not keep_events and self._add_host_activity(store, analysis):
+                cases.clear()
+                analysis = diagnose()
             analysis.name = stamp.name or run_name(profile)
             analysis.capture, analysis.partial = profile.capture, profile.partial
             analysis.warnings[:0] = profile.warnings
@@ -114,6 +120,18 @@ class Job:
             if self.detailing:
                 self.detailing.add_to(run, *cases)
             yield run
+
+    def _add_host_activity(self, store: Store, analysis: Analysis) -> bool:
+        """A TPU's host has most of a capture's events, so they are read only if the TPU idles."""
+        rules = ("idle-device", "step-gap")
+        if not any(f.rule in rules and f.severity != "note" for f in analysis.findings):
+            return False
+        if store.rows("FROM _stored.idle_spans LIMIT 1"):
+            return False
+        wanted = Wanted(steps=True, host_activity=True)
+        profile = read_profile(self.profile, run=self.run, wanted=wanted)
+        profile.only({"idle_spans"}).write(store, analysis.run_id)
+        return bool(store.rows("FROM _stored.idle_spans LIMIT 1"))
 
     def _load_rules(self) -> "Rules":
         from ..compare import load_rules

@@ -65,7 +65,7 @@ def rows_by_run(db):
     with duckdb.connect(db, read_only=True) as connection:
         tables = connection.sql(
             "SELECT table_name FROM duckdb_columns() WHERE schema_name = '_stored'"
-            " AND column_name = 'run_id'"
+            " AND column_name = 'run_id' AND table_oid IN (SELECT table_oid FROM duckdb_tables())"
         ).fetchall()
         counts = " UNION ALL ".join(
             f"SELECT run_id, '{name}', count(*) FROM _stored.{name} GROUP BY 1"

@@ -17,7 +17,7 @@ from tpuperf_gap import api
 from tpuperf_gap.report import render
 
 DOCS = Path(__file__).resolve().parent
-PROFILE = DOCS.parents[1] / "shared" / "data" / "h100" / "torch_gpt_2_bf16"
+PROFILE = DOCS.parent / "fixtures" / "h100_torch_plain_attention"
 WIDTH_PX, COLORS = 1280, 256
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),

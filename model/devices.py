@@ -208,7 +208,7 @@ class Hardware(BaseModel):
         peaks.append(Peak(name="HBM", value=self.hbm_bytes_per_s, unit="bytes/s", origin=origin))
         return DeviceDescription(
             name=self.name,
-            platform=self.platform,
+            platform=self.platform or "tpu",
             cores=self.cores_per_device,
             peaks=peaks,
             ridge_flops_per_byte=self.mxu_flops_per_s() / self.hbm_bytes_per_s,

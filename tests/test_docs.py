@@ -27,7 +27,7 @@ NEEDS_THE_READERS_OWN = re.compile(r"://|profile_dir")
 PRINTED = {
     "SKILL.md": r'(?s)"id":"round-trip-.*"present":.*"direction": "faster".*REGRESSION',
     "README.md": r"Keep an intermediate out of HBM: saves up to 79",
-    "docs/walk-throughs.md": r"(?s)promised 42\.2 ms, and 44\.7.*promised 15\.7 ms, and\s15\.7"
+    "docs/walk-throughs.md": r"(?s)promised 42\.2 ms, and\s+44\.7.*promised 15\.7 ms, and\s+15\.7"
     r".*REGRESSION.*up to 79\.1 µs.*103\.3 µs → 25\.9 µs",
     "docs/platforms.md": r"(?s)missing-fusion.*h100 [^\n]*\n[^\n]*v7x ",
     "docs/python.md": r"\Amissing-fusion",

@@ -146,8 +146,10 @@ class Comparison:
         self.margin = other.margin
 
     def _whole_margin(self, chance: float) -> Floats:
+        is_wary = self._is_young and self.run.outline == self.baseline[-1].outline
+        least_noise = to_log(self.policy.method.young_noise_pct) * is_wary
         return self.margin_at(
-            chance, self.error or 0, self._scatter, self._freedom, len(self.baseline)
+            chance, self.error or 0, self._scatter, self._freedom, len(self.baseline), least_noise
         )
 
     def margin_at(
@@ -157,6 +159,7 @@ class Comparison:
         between: Floats | float,
         freedom: int,
         runs: int,
+        least_noise: float = 0,
     ) -> Floats:
         """For a time with this standard error, and this scatter between `runs` of a baseline."""
         if not self.run.is_measured:
@@ -165,8 +168,7 @@ class Comparison:
         of_baseline = error_of_median(1, runs)
         noisier = max(1, self._baseline_error / self.error) if self.error else 1
         unseen = _unseen_noise(self.run, self.error, len(self.history), self.policy)
-        if self._is_young and self.run.outline == self.baseline[-1].outline:
-            unseen = max(unseen, to_log(self.policy.method.young_noise_pct))
+        unseen = max(unseen, least_noise)
         by_samples = np.hypot(
             t_critical(chance, min(max(self._samples, 2), most))
             * np.hypot(error, np.maximum(error * noisier, self._baseline_error) * of_baseline),

@@ -129,7 +129,8 @@ def from_timeline(
             row["self_time_per_execution_ns"],
             row["occurrences_per_execution"],
         )
-        if row["occurrences_per_step"]:  # which leaves out what other streams hide
+        # The time in a step leaves out what other streams hide.
+        if row["occurrences_per_step"] and row["time_per_step_ns"] is not None:
             row["measured_ns"] = row["time_per_step_ns"] / row["occurrences_per_step"] * (runs or 0)
         # On the CPU an op may be several events, so its occurrences are not its runs.
         if row["expression"] or "kernels" in row:

@@ -12,7 +12,7 @@ SLOW = FIXTURES / "attention_slow"
 def test_the_main_job_with_and_without_its_name(cli):
     status, out, err = cli(SLOW, ATTENTION_STEPS)
     assert (status, err) == (0, "")
-    assert "1  missing-fusion · high" in out
+    assert "severity high · confidence high · missing-fusion" in out
     assert cli("analyze", SLOW, ATTENTION_STEPS)[1] == out
     assert cli("--device", "v7x", SLOW, ATTENTION_STEPS)[1] == out
 
@@ -82,7 +82,7 @@ def test_a_whole_process_on_an_ascii_terminal():
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     command = [sys.executable, "-m", "tpuperf_gap.cli", SLOW, ATTENTION_STEPS]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert "ideal 7.44 us" in done.stdout
+    assert "7.44 us  the floor" in done.stdout
 
 
 def test_compile_then_analyze(cli, tmp_path):

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import re
 import runpy
 
 import pytest
@@ -10,13 +12,15 @@ from tpuperf_gap import api
 
 pytestmark = needs_shared
 CASES = SHARED / "h100"
+QUICK = "ncu_|torch_(?!gpt_[145cn])|jax_(gpt_plain|head_odd|input_on_host|cache_copied|softmax)"
+"""All the cases take two minutes, so these run unless ALL_CAPTURES=1 is set."""
 score = runpy.run_path(str(ROOT / "benchmarks" / "device" / "score.py"))
 
 
 def test_the_causes_and_their_prices_come_true():
-    marks = {
-        path.parent.name: score["marks_of"](path.parent) for path in CASES.glob("*/truth.json")
-    }
+    names = [path.parent.name for path in CASES.glob("*/truth.json")]
+    names = [name for name in names if os.environ.get("ALL_CAPTURES") or re.match(QUICK, name)]
+    marks = {name: score["marks_of"](CASES / name) for name in names}
     assert [(name, key) for name in marks for key in marks[name] if marks[name][key] is False] == []
     medians = score["totals"]([*marks.values()])
     assert medians["price error"] < 0.15 and medians["unexplained"] < 0.08

@@ -30,7 +30,9 @@ def advice(analysis):
 def test_each_axis_of_a_mesh_has_its_own():
     found = advice(api.analyze(FIXTURES / "synthetic_training"))
     assert any(text.startswith("FSDP") and "{0,2,4,6}" in text for text in found)
-    assert any(text.startswith("tensor parallelism: all-reduce over {0,1}") for text in found)
+    assert any(
+        text.startswith("tensor parallelism: all-reduce over devices {0,1}") for text in found
+    )
 
 
 @needs_shared

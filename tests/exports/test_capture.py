@@ -91,7 +91,7 @@ def test_nsight_compute(install, cli, tmp_path):
         "limiting_factor": "memory_bandwidth",
     }
     assert [(b["type"], b["severity"]) for b in result["bottlenecks"]] == [
-        ("memory_bandwidth_saturated", "high")
+        ("memory_bandwidth_saturated", "note")
     ]
     assert result["kernel"] == "work" and result["raw_output_files"][0].endswith("profile.csv")
 

@@ -167,6 +167,18 @@ def test_a_tpu_waits_for_its_batch(tmp_path):
     ]
 
 
+def test_the_main_job_names_what_an_idle_tpu_waits_for(tmp_path):
+    capture = Capture()
+    tpu, host = capture.tpu(), capture.plane("/host:CPU")
+    for at_us in range(0, 120_000, 20_000):
+        host.event("python", "load_batch", at_us, 9900)
+        host.event("python", "PjitFunction(f)", at_us + 9900, 100)
+        tpu.execution("jit_f", at_us + 10_000, [("a", 10_000)])
+    (alarm,) = api.analyze(capture.save(tmp_path / "a.xplane.pb")).alarms
+    assert (alarm.rule, alarm.recoverable_ns) == ("input-wait", pytest.approx(9900e3))
+    assert "load_batch" in alarm.summary
+
+
 def test_idle_time_is_split_as_in_the_steps_around_the_median(tmp_path):
     """In turn, the host spends 30 µs in one function and in another. Every tenth step stalls."""
     run, at_us = GpuRun(), 0

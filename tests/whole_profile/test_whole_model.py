@@ -58,12 +58,12 @@ def test_one_ranked_list_folded_over_layers_and_axes(tmp_path):
     assert ROOFLINE_US < attainable_us < 175
     assert [(f.rule, f.site, round(f.recoverable_ns / 1e3)) for f in analysis.findings] == [
         ("slow-matmul", "layer_*/mlp", round(20 * (300 - attainable_us))),
-        ("exposed-collective", "all-reduce over {0,2,4,6}", 2000),
+        ("exposed-collective", "tensor parallelism: all-reduce over devices {0,2,4,6}", 2000),
         ("step-gap", None, 1000),
-        ("exposed-collective", "all-reduce over {0,1}", 600),
+        ("exposed-collective", "tensor parallelism: all-reduce over devices {0,1}", 600),
     ]
     assert sum(ledger_of(analysis).values()) == pytest.approx(20 * 605e3)
-    assert "layer_*/mlp" in "".join(render(analysis).splitlines()[:8])
+    assert "layer_*/mlp" in "".join(render(analysis).splitlines()[:12])
 
 
 def test_on_an_assumed_device_matmuls_are_held_only_against_each_other(tmp_path):
@@ -133,8 +133,8 @@ def test_a_collective_step_matches_the_collective_of_its_kind():
 def test_the_first_screen_of_a_real_decode_step():
     analysis = api.analyze(SHARED / "xla" / "vllm-2core-decode-trace")
     screen = "\n".join(render(analysis).splitlines()[:24])
-    assert all(word in screen for word in ("all-reduce", "RowParallel", "RPA-bq"))
+    assert all(word in screen for word in ("Hide communication", "qwen2.py:228", "RPA-bq"))
     (ranged,) = (f for f in analysis.findings if f.rule == "data-dependent-kernel")
     assert (ranged.recoverable_ns, analysis.alarms) == (None, [])
     assert analysis.ledger[-1].time_ns - analysis.overview.unknown_cost_ns < 0.15 * analysis.time_ns
-    assert "× the ideal" not in screen and "MFU at least" in screen
+    assert "× the ideal" not in screen and "leave out" in screen
