@@ -220,7 +220,9 @@ class Analysis(Result):
     """With --brief: how many entries each list has lost."""
     memory_timeline: list[tuple[int, int]] = Field(default=[], exclude=True)
     """(position in the program, HBM bytes in use), thinned for a chart (compiler)."""
-    detail: SkipJsonSchema[InstanceOf[RunDetail] | None] = Field(None, exclude=True, repr=False)
+    detail: SkipJsonSchema[InstanceOf[RunDetail] | None] = Field(
+        default=None, exclude=True, repr=False
+    )
     """For the pictures of the HTML report, where it was asked for."""
 
     @property

@@ -224,7 +224,9 @@ class Diff(Result):
     differences: list[str] = []
     """Why the two times do not compare: another device, shape or timing source."""
     warnings: list[str] = []
-    details: SkipJsonSchema[list[InstanceOf[RunDetail]]] = Field([], exclude=True, repr=False)
+    details: SkipJsonSchema[list[InstanceOf[RunDetail]]] = Field(
+        default=[], exclude=True, repr=False
+    )
     """Of both runs, for the pictures of the HTML report, where they were asked for."""
 
     def ops_frame(self) -> "pl.DataFrame":

@@ -35,7 +35,7 @@ def signals(
     unknown = [op for op in case.unknown_ops() if op not in named]
     if unknown and case.hardware and case.time_ns:
         spent_ns = sum(case.op_times_ns[op] for op in unknown)
-        facts = {
+        facts: Facts = {
             "time": Figure(spent_ns, "ns", case.time_source),
             "names": listing((op.name for op in unknown), 1),
             "share_pct": Figure(round(100 * spent_ns / case.time_ns, 1), "%", case.time_source),
