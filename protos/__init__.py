@@ -1,1 +1,1 @@
-"""The protobuf subsets that we read. docs/architecture.md says how to regenerate `*_pb2`."""
+"""The protobuf subsets that we read. docs/contributing.md says how to regenerate `*_pb2`."""

@@ -160,7 +160,7 @@ def test_the_example_files(tmp_path):
         return tmp_path / "example"
 
     assert [api.model(saved(text)).warnings for text in blocks("docs/steps.md", "json")] == [[], []]
-    assert api.rules("over-budget", rule_files=[saved(blocks("docs/rules.md", "toml")[0])])
+    assert api.rules("over-budget", rule_files=[saved(blocks("docs/ledger.md", "toml")[0])])
     bandwidths = [
         api.devices(saved(text))[0].peaks[-1].value for text in blocks("docs/hardware.md", "toml")
     ]
@@ -169,7 +169,7 @@ def test_the_example_files(tmp_path):
 
 def test_every_metric_and_cause_is_documented():
     metrics = [name for names in METRICS.values() for name in names]
-    assert [name for name in metrics if f"`{name}`" not in PAGES["docs/rules.md"]] == []
+    assert [name for name in metrics if f"`{name}`" not in PAGES["docs/ledger.md"]] == []
     causes = {rule.cause for rule in load_rules().values() if rule.scope != "setting"}
     assert [cause for cause in causes if f"| `{cause}` |" not in PAGES["docs/ledger.md"]] == []
 
