@@ -6,4 +6,4 @@ WHERE abs(origin_ns::HUGEINT - common_ns) < 2e15;
 
 CREATE VIEW host_spans AS
 SELECT thread, name, correlation, step, start_ps + shift_ps AS from_ps, from_ps + greatest(length_ps, 0) AS to_ps
-FROM host_events JOIN host_shifts USING (origin_ns);
+FROM host_events JOIN host_shifts USING (origin_ns) WHERE coalesce(from_ps < getvariable('until_ps'), true);

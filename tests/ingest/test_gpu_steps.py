@@ -167,6 +167,19 @@ def test_a_tpu_waits_for_its_batch(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("most", "executions"), [(10**6, 59), (91, 29), (20, 59)])
+def test_a_long_capture_is_timed_by_its_first_steps(tmp_path, monkeypatch, most, executions):
+    """91 events are 30 steps and a part, of which the first is warm-up. 20 are too few to use."""
+    monkeypatch.setattr("tpuperf_gap.ingest.timeline.gpu.reduce.MAX_EVENTS", most)
+    run = GpuRun()
+    for turn in range(60):
+        run.launch("jit_f", 10 + 200 * turn, [(name, name, 30) for name in "abc"])
+    run.save(tmp_path)
+    analysis = api.analyze(tmp_path)
+    assert (analysis.time_ns, analysis.measured.executions) == (90e3, executions)
+    assert any("first 29 steps" in warning for warning in analysis.warnings) == (executions == 29)
+
+
 def test_the_main_job_names_what_an_idle_tpu_waits_for(tmp_path):
     capture = Capture()
     tpu, host = capture.tpu(), capture.plane("/host:CPU")

@@ -18,6 +18,14 @@ from ..steps import step_tables
 from .alignment import Aligner, Kernel
 from .schedule import Schedule
 
+MAX_EVENTS, _FEWEST_STEPS = 750_000, 20
+"""For one host. Later events are left out, if the earlier ones hold that many whole steps."""
+_UNTIL = """
+    SET VARIABLE until_ps = (
+        SELECT e.start_ps + p.shift_ps FROM gpu_events e JOIN places p USING (device)
+        ORDER BY 1 LIMIT 1 OFFSET {events}
+    )
+"""
 _MAX_ALIGNED_EVENTS = 500_000
 """For one host. Beyond it, a kernel is tied only if it always belongs to the same op."""
 _TEXT = pa.string()
@@ -72,12 +80,20 @@ def reduce_gpus(
     modules: list[Module],
     collectives: pa.Table,
     wanted: Wanted,
+    *,
+    may_cut: bool = True,
 ) -> ReducedGpus:
     """`events` are the tables of extract.sql."""
+    is_cut = may_cut and len(events["gpu_events"]) > MAX_EVENTS and not wanted.step_ops
     with needing_room("the profile"), Workers() as workers, scratch_database(workers) as scratch:
         scratch.expose(events | {"collectives": collectives})
         scratch.expose(_meanings(scratch))
-        scratch.run("gpu/places", "host_spans", "gpu/work", "gpu/executions", "gpu/steps")
+        scratch.run("gpu/places")
+        scratch.execute(_UNTIL.format(events=MAX_EVENTS) if is_cut else "")
+        scratch.run("host_spans", "gpu/work", "gpu/executions", "gpu/steps")
+        ((steps,),) = scratch.rows("SELECT coalesce(min(steps), 0) FROM typical_steps")
+        if is_cut and steps < _FEWEST_STEPS:
+            return reduce_gpus(events, modules, collectives, wanted, may_cut=False)
         ran = {program_id for (program_id,) in scratch.rows("SELECT DISTINCT program_id FROM runs")}
         schedules = {m.program_id: Schedule(m) for m in modules if m.program_id in ran}
         places = [
@@ -94,7 +110,8 @@ def reduce_gpus(
         scratch.run("gpu/input")
         if wanted.op_spans:
             tables["raw_op_spans"] = scratch.table(_OP_SPANS)
-        return ReducedGpus(tables | step_tables(scratch, wanted), list(_warnings(scratch)))
+        warnings = [*_warnings(scratch), *[text("measuring.first-steps", count=steps)] * is_cut]
+        return ReducedGpus(tables | step_tables(scratch, wanted), warnings)
 
 
 def _meanings(scratch: Scratch) -> dict[str, Table]:

@@ -27,6 +27,7 @@ WITH calls AS (
 ), placed AS (
     SELECT p.plane, e.stream, e.kind, e.start_ps + p.shift_ps AS start_ps, e.length_ps, e.correlation
     FROM gpu_events e JOIN places p USING (device)
+    WHERE coalesce(e.start_ps + p.shift_ps < getvariable('until_ps'), true)
 ), usual AS (
     SELECT kind, min(length_ps) FILTER (length_ps > 0) AS least_ps, count(*) AS events FROM placed GROUP BY kind
 ), reach AS (
