@@ -73,8 +73,8 @@ def times(analysis: Analysis) -> Iterator[Time]:
         yield row("period", measured.period_ns, idle=format_time(idle_ns))
     source = "host" if measured.timing == "host" else analysis.time_source or "no-time"
     own = row(source, time_ns, "partial" if analysis.time_is_partial else "")
-    is_whole = not (lacks_work(analysis) or _covers_little(analysis) or source == "host")
-    if time_ns and ideal_ns and is_whole:
+    is_partial = analysis.time_is_partial or lacks_work(analysis) or _covers_little(analysis)
+    if time_ns and ideal_ns and not is_partial and source != "host":
         own = own._replace(meaning=own.meaning + text("times.ratio", ratio=time_ns / ideal_ns))
     yield own
     if ideal_ns and analysis.attainable_ns:
