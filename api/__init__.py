@@ -71,6 +71,7 @@ def analyze(
     detailed: bool = False,
     source: str | Path | None = None,
     trace: str | Path | None = None,
+    with_run_id: bool = True,
 ) -> Analysis:
     """The main job. With `db`, the run is also kept in that DuckDB file.
 
@@ -78,6 +79,7 @@ def analyze(
     The folder of a kernel search gives a `results.search.SearchAnalysis`, of its best variant.
     `detailed` adds what the HTML report shows of single ops: their causes and their places in time.
     `source` is the folder of the program's code, and `trace` a file to write for Perfetto.
+    `with_run_id=False` leaves `run_id` empty unless the run is kept, which saves hashing the files.
     """
     from ..ingest.distant import using_scheduler
     from .main_job import Job
@@ -86,6 +88,7 @@ def analyze(
     if variables:
         steps = to_steps(steps, variables)
     job = Job(profile, steps, device, run, module, rule_files, dict(thresholds or {}), scope)
+    job.with_run_id = with_run_id
     if detailed or source is not None or trace is not None:
         from .detailing import Detailing
 

@@ -45,6 +45,7 @@ class Job:
     thresholds: dict[str, float]
     scope: str | None = None
     detailing: "Detailing | None" = None
+    with_run_id: bool = True
 
     def analyze(self, db: str | Path | None) -> Analysis:
         if db is None:
@@ -72,6 +73,7 @@ class Job:
         self._refuse_swapped_arguments()
         steps = None if self.steps is None else to_steps(self.steps)
         hardware = None if self.device is None else load_hardware(self.device)
+        needs_id = self.with_run_id or save
         load_rules = cache(self._load_rules)
         with store_in_the_making() as store_when_made:
             with while_waiting(built_in_devices), while_waiting(load_rules):
@@ -80,13 +82,16 @@ class Job:
                     run=self.run,
                     keep_events=keep_events or bool(self.detailing and self.detailing.trace_file),
                     op_spans=bool(self.detailing),
+                    with_digest=needs_id,
                 )
             from ..compare import analyze, save_analysis
             from ..compare.run_summary import memory_timeline
             from ..compare.saving import Stamp
 
             rules, store = load_rules(), store_when_made()
-            run_id = content_id = self._content_id(profile, steps, hardware, rules)
+            run_id = content_id = (
+                self._content_id(profile, steps, hardware, rules) if needs_id else ""
+            )
             if stamp:
                 facts = [stamp.name, stamp.commit, stamp.time, stamp.labels]
                 run_id = _short_hash([content_id, *facts])
@@ -129,7 +134,7 @@ class Job:
         if store.rows("FROM _stored.idle_spans LIMIT 1"):
             return False
         wanted = Wanted(steps=True, host_activity=True)
-        profile = read_profile(self.profile, run=self.run, wanted=wanted)
+        profile = read_profile(self.profile, run=self.run, wanted=wanted, with_digest=False)
         profile.only({"idle_spans"}).write(store, analysis.run_id)
         return bool(store.rows("FROM _stored.idle_spans LIMIT 1"))
 

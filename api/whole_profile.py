@@ -154,7 +154,9 @@ def _answer(
 
     wanted = replace(wanted, step_ops=chosen.step_range)
     with store_in_the_making() as store_when_made:
-        profile = read_profile(source, run=run, accept_empty=accept_empty, wanted=wanted)
+        profile = read_profile(
+            source, run=run, accept_empty=accept_empty, wanted=wanted, with_digest=False
+        )
         profile.write_summaries(store := store_when_made(), "")
         report = question(RunSelection(store, "", rules, chosen, hardware, {}, list_steps))
     report.name, report.partial = run_name(profile), profile.partial

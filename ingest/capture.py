@@ -35,27 +35,34 @@ def read_profile(
     accept_empty: bool = False,
     op_spans: bool = False,
     wanted: Wanted | None = None,
+    with_digest: bool = True,
 ) -> Profile:
     """Without `keep_events`, a timeline's events are reduced to ops and then dropped.
 
     With `accept_empty`, a timeline with no device ops is a warning and not an error.
     With `op_spans`, it keeps when each op ran, in one typical execution at the least.
     `wanted` says in more detail what `keep_events` says.
+    The digest takes every byte of every file, so leave it out where nothing needs it.
     """
     wanted = wanted or (EVERYTHING if keep_events else Wanted())
     wanted = replace(wanted, op_spans=True) if op_spans else wanted
     if not str(path).strip():
         raise InputError("the profile's path is empty")
     if not is_url(path):
-        return _read(Path(path), None, run, wanted, accept_empty)
+        return _read(Path(path), None, run, wanted, accept_empty, with_digest)
     with mirrored(str(path)) as mirror:
-        profile = _read(mirror.path, mirror, run, wanted, accept_empty)
+        profile = _read(mirror.path, mirror, run, wanted, accept_empty, with_digest)
     mirror.rename(profile)
     return profile
 
 
 def _read(
-    path: Path, mirror: Mirror | None, run: str | None, wanted: Wanted, accept_empty: bool
+    path: Path,
+    mirror: Mirror | None,
+    run: str | None,
+    wanted: Wanted,
+    accept_empty: bool,
+    with_digest: bool,
 ) -> Profile:
     capture = discover(path, run)
     reading = Reading(path, capture, wanted)
@@ -67,7 +74,7 @@ def _read(
         nearby = [each for each in paths if each not in sent_away]
         if mirror:
             mirror.fetch(nearby)
-        with hashing(nearby) as digest:
+        with hashing(nearby if with_digest else []) as digest:
             if capture.export:
                 from .exports.capture import read_export
 
@@ -78,7 +85,8 @@ def _read(
                 for read in (read_hlo, _read_evaluation, read_schedules, read_compile_info):
                     read(reading)
                 _conclude(reading, accept_empty=accept_empty)
-            reading.profile.digest = digest(distant.digests() if distant else ())
+            if with_digest:
+                reading.profile.digest = digest(distant.digests() if distant else ())
     return reading.profile
 
 

@@ -84,5 +84,6 @@ def analyze(
         detailed=destination.format == "html",
         source=source,
         trace=output if destination.format == "perfetto" else None,
+        with_run_id=destination.format == "json",
     )
     destination.show(analysis, analysis.warnings)

@@ -11,10 +11,10 @@ import duckdb
 from ...basics.errors import InputError
 from ...basics.progress import report_progress
 from ...basics.wanted import Wanted
-from ...store import needing_room
+from ...store import needing_room, pieces
 from ..recognize import describe_damage
 from ..workers import Share, Workers
-from .reduce import STATS_USED, Reduced, reduce_timeline, stats_used
+from .reduce import Reduced, reduce_timeline, stats_used
 from .scratch import Scratch, scratch_database
 from .tables import Timeline
 
@@ -37,8 +37,12 @@ def reduce_file(
     ):
         if is_xplane and tuned_reader_is_built():
             return _reduce_xplane(path, wanted, scratch, own, on_read)
-        timeline = _read_whole(path, is_xplane, STATS_USED if wanted == Wanted() else None)
+        every_stat = wanted.events or wanted.contents
+        timeline = _read_whole(path, is_xplane, None if every_stat else stats_used(wanted))
         _refuse_if_empty(path, len(timeline.tables["planes"]))
+        if not is_xplane and replace(wanted, op_spans=False) == Wanted() and _has_tpus(timeline):
+            # Its host's events are parsed by now. An idle TPU would have the file parsed again.
+            wanted = replace(wanted, steps=True, host_activity=True)
         reduced = reduce_timeline(timeline, scratch, wanted)
         return timeline if wanted.events else replace(timeline, tables={}), reduced
 
@@ -78,6 +82,11 @@ def _read_whole(
 
     with _as_xplane(path):
         return read_with_protobuf(path, wanted_event_stats)
+
+
+def _has_tpus(timeline: Timeline) -> bool:
+    names = (name for rows in pieces(timeline.tables["planes"]) for name in rows["name"])
+    return any(str(name).startswith("/device:TPU") for name in names)
 
 
 def _refuse_if_empty(path: Path, planes: int) -> None:

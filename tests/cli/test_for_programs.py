@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from samples import ATTENTION_STEPS, FIXTURES, ROOT, array, hlo
 from tpuperf_gap import api
 from tpuperf_gap.compare.rules import load_rules
+from tpuperf_gap.ingest import digests
 from tpuperf_gap.report import render
 from tpuperf_gap.results import Analysis, Finding
 from tpuperf_gap.texts import in_language
@@ -105,3 +106,13 @@ def test_an_error_is_json_too(cli, arguments, message):
 
 def test_without_json_an_error_leaves_stdout_empty(cli):
     assert cli("nowhere/")[:2] == (2, "")
+
+
+def test_files_are_hashed_only_for_an_id_that_is_shown_or_stored(cli, monkeypatch, tmp_path):
+    profile, db = FIXTURES / "synthetic_tpu", tmp_path / "runs.duckdb"
+    assert cli(profile, "--db", db)[0] == 0
+    ((stored_id,),) = api.query(db, "SELECT run_id FROM runs").lists()
+    assert len(stored_id) == 12 and json.loads(cli(profile, "--brief")[1])["run_id"] == stored_id
+    monkeypatch.setattr(digests, "file_digest", lambda *_, **__: pytest.fail("hashed"))
+    assert cli(profile)[0] == cli("compute", profile)[0] == 0
+    assert api.analyze(profile, with_run_id=False).run_id == ""

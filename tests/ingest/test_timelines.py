@@ -93,14 +93,14 @@ def test_dropped_events_are_the_first_warning(tmp_path):
     assert analysis.partial and "Dropped 5 events" in analysis.warnings[0]
 
 
-def trace(path, executions, origin_us=0):
+def trace(path, executions, origin_us=0, period_us=100):
     names = [
         {"ph": "M", "pid": 3, "name": "process_name", "args": {"name": "/device:TPU:0"}},
         {"ph": "M", "pid": 3, "tid": 1, "name": "thread_name", "args": {"name": "XLA Modules"}},
         {"ph": "M", "pid": 3, "tid": 2, "name": "thread_name", "args": {"name": "XLA Ops"}},
     ]
     events = [
-        {"ph": "X", "pid": 3, "tid": tid, "ts": origin_us + 100 * at, "dur": us, "name": name}
+        {"ph": "X", "pid": 3, "tid": tid, "ts": origin_us + period_us * at, "dur": us, "name": name}
         for at, us in enumerate(executions)
         for tid, name in ((1, "jit_f(7)"), (2, "a"))
     ]
@@ -151,3 +151,18 @@ def test_one_long_loop_does_not_change_the_typical_trip_count(tmp_path):
         tpu.execution("jit_f", 1000 * number, [("body", 5)] * trips)
     path = capture.save(tmp_path / "a.xplane.pb")
     assert rows(path, "SELECT occurrences_per_execution FROM ops") == [(2,)]
+
+
+def test_the_trace_of_an_idle_tpu_is_parsed_once(tmp_path, monkeypatch):
+    """It works for 1 ms in every 10, and the host spends 8 of the others on its input."""
+    path = trace(tmp_path / "a.trace.json.gz", [1000] * 8, period_us=10_000)
+    events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
+    events.append({"ph": "M", "pid": 9, "name": "process_name", "args": {"name": "/host:CPU"}})
+    for name, start_us, us in (("IteratorGetNext", 1500, 8000), ("PjitFunction(f)", 9900, 50)):
+        span = {"ph": "X", "pid": 9, "tid": 1, "dur": us, "name": name}
+        events += [span | {"ts": 10_000 * at + start_us} for at in range(8)]
+    path.write_bytes(gzip.compress(json.dumps({"traceEvents": events}).encode()))
+    parsed, read = [], trace_json.read_trace
+    monkeypatch.setattr(trace_json, "read_trace", lambda *given: parsed.append(1) or read(*given))
+    gains = {finding.rule: finding.recoverable_ns for finding in api.analyze(path).findings}
+    assert gains["input-wait"] == pytest.approx(8e6) and len(parsed) == 1
