@@ -94,6 +94,8 @@ class CandidateFinding:
     """A catalogue key, for a sentence after the summary."""
     action: Action = field(default_factory=Action)
     """What the fix needs as data, besides the facts that tables/actions.toml names."""
+    after_by_op_ns: dict[Op, float] = field(default_factory=dict[Op, float])
+    """The parts of `after_ns`, where each op is replaced by itself. Else all shrink alike."""
 
     @property
     def takes_ops_away(self) -> bool:

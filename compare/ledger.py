@@ -175,7 +175,9 @@ class _Pricer:
         left_ns = {op: self.left_ns.get(op, 0) for op in candidate.ops}
         saved_share = 1 - (candidate.after_ns or 0) / (sum(left_ns.values()) or 1)
         for op, time_ns in left_ns.items():
-            self.charge(candidate, op, saved_share * time_ns)
+            after_ns = candidate.after_by_op_ns.get(op)
+            saved_ns = saved_share * time_ns if after_ns is None else time_ns - after_ns
+            self.charge(candidate, op, saved_ns)
 
     def price_changes(self, hardware: Hardware, candidates: list[CandidateFinding]) -> None:
         case = self._case

@@ -17,17 +17,42 @@ _PADS = {"pad", "slice"}
 
 def misaligned_shapes(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[CandidateFinding]:
     """One for each odd size. It holds only if the ops really are slower than aligned ones."""
+    for (size, better), members in _by_odd_size(hardware, ops).items():
+        yield _candidate(hardware, list(members), size, better, case.time_of(*members))
+
+
+def misaligned_in_one_pass(
+    hardware: Hardware, times_ns: dict[Op, float]
+) -> Iterator[CandidateFinding]:
+    """For matmuls in full f32, which will take `times_ns` once they use the matrix units."""
+    for (size, better), members in _by_odd_size(hardware, list(times_ns)).items():
+        time = modelled(sum(times_ns.get(op, 0) for op in members), "ns")
+        found = _candidate(hardware, list(members), size, better, time, precision="default")
+        found.summary, found.confidence = "misaligned-size.summary-in-tf32", "medium"
+        yield found
+
+
+def _by_odd_size(hardware: Hardware, ops: list[Op]) -> dict[tuple[int, int], dict[Op, None]]:
+    """By the size, and the one to use instead."""
     with_size: dict[tuple[int, int], dict[Op, None]] = defaultdict(dict)
     for op in (op for op in ops if op.dots and not op.kernel and not op.attention):
-        dot = max(op.dots, key=lambda dot: dot.flops)
-        dtype = max(dot.dtypes, key=lambda dtype: BITS.get(dtype, 16), default="bf16")
-        helpers = _padding_around(op)
-        rows = [b.array.dims[-1] for h in helpers for b in h.inputs + h.outputs if b.array.dims]
-        sizes = (dot.n, dot.k, dot.m, *rows)
-        if size := next((s for s in sizes if _is_odd(hardware, s, dtype, op, helpers)), None):
-            with_size[size, aligned_size(hardware, size, dtype)] |= dict.fromkeys([op, *helpers])
-    for (size, better), members in with_size.items():
-        yield _candidate(case, hardware, list(members), size, better)
+        dtype = max(_main_dot(op).dtypes, key=lambda dtype: BITS.get(dtype, 16), default="bf16")
+        if size := odd_size(hardware, op, dtype):
+            members = dict.fromkeys([op, *_padding_around(op)])
+            with_size[size, aligned_size(hardware, size, dtype)] |= members
+    return with_size
+
+
+def odd_size(hardware: Hardware, op: Op, dtype: str) -> int | None:
+    """The first of a matmul's sizes that is misaligned in this dtype."""
+    dot, helpers = _main_dot(op), _padding_around(op)
+    rows = [b.array.dims[-1] for h in helpers for b in h.inputs + h.outputs if b.array.dims]
+    sizes = (dot.n, dot.k, dot.m, *rows)
+    return next((s for s in sizes if _is_odd(hardware, s, dtype, op, helpers)), None)
+
+
+def _main_dot(op: Op) -> Dot:
+    return max(op.dots, key=lambda dot: dot.flops)
 
 
 def _padding_around(op: Op) -> list[Op]:
@@ -48,15 +73,20 @@ def _is_odd(hardware: Hardware, size: int, dtype: str, op: Op, helpers: list[Op]
 
 
 def _candidate(
-    case: Case, hardware: Hardware, ops: list[Op], size: int, better: int
+    hardware: Hardware,
+    ops: list[Op],
+    size: int,
+    better: int,
+    time: Figure,
+    precision: str | None = None,
 ) -> CandidateFinding:
     def widened(dot: Dot) -> Dot:
         sides = {side: better for side in "mnk" if getattr(dot, side) == size}
-        return replace(dot, flops=dot.flops * (better / size) ** len(sides), **sides)
+        flops = dot.flops * (better / size) ** len(sides)
+        return replace(dot, flops=flops, precision=precision or dot.precision, **sides)
 
     matmuls = [op for op in ops if op.dots]
     after_ns = sum(attainable_op_ns(op, hardware, [*map(widened, op.dots)]) for op in matmuls)
-    time = case.time_of(*ops)
     facts: Facts = {
         "size": size,
         "better": better,

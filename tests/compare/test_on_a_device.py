@@ -33,6 +33,16 @@ def test_the_causes_and_their_prices_come_true():
     assert "50304" in score["analysed"](CASES / "torch_gpt_3_flash").findings[0].fix
 
 
+@pytest.mark.parametrize(
+    ("case", "rule"), [("torch_gpt_0_f32", "full-f32-matmuls"), ("torch_gpt_1_tf32", "f32-matmuls")]
+)
+def test_less_precision_promises_nothing_that_an_odd_size_or_casts_take_back(case, rule):
+    gains_ns = {f.rule: f.recoverable_ns for f in score["analysed"](CASES / case).findings}
+    truth = json.loads((CASES / case / "truth.json").read_text())
+    assert gains_ns[rule] == pytest.approx(truth["gain_ns"], rel=0.15)
+    assert "misaligned-size" in gains_ns
+
+
 @pytest.mark.parametrize("case", ["torch_gpt_2_bf16", "torch_matmul"])
 def test_the_practical_limit_soaks_up_no_slowness(case, write_json):
     trace = json.loads(gzip.decompress(next((CASES / case / "profile").iterdir()).read_bytes()))
