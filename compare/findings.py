@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 
 from ..basics.expressions import parse_expression
 from ..basics.units import format_time, ratio, total
@@ -189,9 +190,9 @@ def to_finding(
         ops=list(dict.fromkeys(op.name for op in ops)),
         tensors=list(dict.fromkeys(name for candidate in folded for name in candidate.tensors)),
         # A copy that the compiler adds has no line of its own.
-        source_line=next(
-            (op.source_line for near in (ops, users, neighbours) for op in near if op.source_line),
-            first.source_line,
+        source_line=_main_line(case, folded)
+        or next(
+            (op.source_line for op in chain(users, neighbours) if op.source_line), first.source_line
         ),
         site=first_few(list(dict.fromkeys(filter(None, map(_site, folded)))), 1) or None
         if case.is_whole_model
@@ -204,6 +205,15 @@ def to_finding(
         fix=fix,
         action=action,
     )
+
+
+def _main_line(case: Case, folded: list[CandidateFinding]) -> str | None:
+    """The line whose candidates take the most time, which need not be that of the largest one."""
+    times_ns: dict[str, float] = defaultdict(float)
+    for candidate in folded:
+        if line := next((op.source_line for op in candidate.ops if op.source_line), None):
+            times_ns[line] += sum(case.op_times_ns.get(op, 0) for op in candidate.ops)
+    return max(times_ns, key=times_ns.__getitem__, default=None)
 
 
 def _from_shapes(fact: Figure | str | int) -> Figure | str | int:

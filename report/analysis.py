@@ -60,6 +60,10 @@ def verdict(analysis: Analysis) -> Iterator[str]:
         yield text("report.slack", time=format_time(slack_ns))
     if (things := first_things(analysis))[1:] and all(finding.cost_ns for finding in things):
         yield text("gain.adds-up")
+    elif things[1:] and any(
+        finding.cause == "precision" and not finding.cost_ns for finding in things
+    ):
+        yield text("gain.overlaps")
     if any(map(prices_idle_time, things)):
         yield text("report.idle-is-beside")
     if analysis.ledger[0].time_ns is not None and not analysis.alarms:
@@ -76,7 +80,8 @@ def other_figures(analysis: Analysis) -> Iterator[str]:
         yield text(f"whole-model.{key}", share=share(overview.mfu_pct))
     if overview and overview.peak_hbm_bytes:
         sizes = {"peak": overview.peak_hbm_bytes, "capacity": overview.hbm_capacity_bytes}
-        yield text("whole-model.peak", **{key: format_bytes(size) for key, size in sizes.items()})
+        key = "whole-model.peak" if overview.hbm_capacity_bytes else "whole-model.peak-alone"
+        yield text(key, **{name: format_bytes(size) for name, size in sizes.items()})
     sizes = {
         "measured": measured.hbm_bytes,
         "operators" if analysis.theory_from == "operators" else "compiled": (

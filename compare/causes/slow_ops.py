@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...basics.shapes import VMEM
 from ...model import Hardware
 from ...model.costs import Family
 from ..case import CandidateFinding, Case, Facts, compiled, measured, modelled
@@ -17,7 +18,7 @@ def slow_ops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candidat
     scale = _scale_of_an_assumed_device(case, rated) if case.device_assumed else 1
     for op in rated if scale else ():
         time_ns, expected_ns = case.op_times_ns[op], scale * case.attainable_ns[op]
-        if not expected_ns or time_ns <= expected_ns:
+        if not expected_ns or time_ns <= expected_ns or _works_in_vmem(op):
             continue
         load = load_of(op, hardware)
         operands = [buffer.array.label for buffer in op.inputs[:2]]
@@ -47,6 +48,12 @@ def slow_ops(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator[Candidat
             from_counter=True,
             max_severity="high" if case.is_whole_model or (is_clear and op.dots) else "low",
         )
+
+
+def _works_in_vmem(op: Op) -> bool:
+    """A vector op whose data XLA keeps on chip. No rate has been measured for those."""
+    held_bytes = sum(a.logical_bytes for a in op.operand_arrays if a.memory_space == VMEM)
+    return not (op.dots or op.kernel) and held_bytes > op.hbm_bytes
 
 
 def _scale_of_an_assumed_device(case: Case, ops: list[Op]) -> float:

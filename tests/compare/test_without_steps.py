@@ -134,6 +134,24 @@ def test_a_tpus_op_is_held_to_a_good_kernel(tmp_path, times_roofline, expected):
     assert "headroom" not in ledger_of(analysis)
 
 
+def test_an_op_that_works_in_vmem_is_not_held_to_the_rate_of_hbm(tmp_path):
+    x, held = array(2048, 2048), array(2048, 2048, space=1)
+    entry = (
+        f"%x = {x} parameter(0)\n%a = {held} negate(%x)\n%b = {held} exponential(%a)\n"
+        f"ROOT %c = {x} negate(%b)"
+    )
+    analysis = tpu(tmp_path, entry, {"a": 200, "b": 200, "c": 200})
+    assert {op for f in analysis.findings if f.rule == "slow-op" for op in f.ops} == {"a", "c"}
+
+
+@needs_shared
+def test_a_findings_line_is_where_most_of_its_time_is():
+    """The longest all-reduce is the embedding's. The other 128 are the layers'."""
+    findings = api.analyze(SHARED / "public" / "vllm-fp4-before").findings
+    found = next(f for f in findings if f.rule == "exposed-collective")
+    assert len(found.ops) == 129 and "qwen2.py" in found.source_line
+
+
 def test_cudnns_transposes_around_a_convolution(tmp_path):
     def analysis(folder, kernels):
         trace = Trace()
