@@ -1,4 +1,9 @@
-"""Measuring the attainable rates of the user's own device."""
+"""Measuring the attainable rates of the user's own device.
+
+Each kernel runs in a chain within one program, and the time of a single call is subtracted, which
+leaves out the host's dispatch. Attention is cuDNN's on a GPU and splash on a TPU, and only its
+forward pass is timed. A kernel that does not run is named in a warning.
+"""
 
 import json
 import re

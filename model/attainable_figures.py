@@ -1,6 +1,8 @@
-"""The `[attainable]` part of a hardware file. docs/hardware.md gives the formulas that use it.
+"""The `[attainable]` part of a hardware file. attainable.py computes times from it.
 
-Figures are latencies and shares of a peak, so a chip with no measurements can borrow them.
+Figures are latencies and shares of a peak, so a chip with no measurements can borrow them. A part
+that is left out comes from the file's base, from the device that `like` names, or else from v7x for
+a TPU and h100 for any other chip.
 """
 
 from typing import Annotated, Literal
@@ -25,6 +27,12 @@ class Part(Section):
 
 
 class MemoryRates(Part):
+    """A kernel takes `launch_ns`, and streams its bytes at `efficiency` of the peak.
+
+    Vector work runs beside that, at the VPU's peak. A TPU's `ramp_ns` is not fitted: it is twice
+    the compiler's DMA latency.
+    """
+
     launch_ns: Duration
     """What a kernel with no work takes on the device."""
     ramp_ns: Duration
@@ -33,6 +41,11 @@ class MemoryRates(Part):
 
 
 class MatmulRates(Part):
+    """The FLOPs run at the `efficiency` of their dtype, and `start_ns` is the cost of setting up.
+
+    A TPU also pays for a part-empty MXU, and a GPU for `wave_loss`.
+    """
+
     efficiency: dict[MatmulKind, Share] = Field(min_length=1)
     start_ns: Duration = 0
     fill_ns: Duration = 0
@@ -46,6 +59,12 @@ class MatmulRates(Part):
 
 
 class AttentionRates(Part):
+    """Each score takes its two products, overlapped with its softmax.
+
+    A mask slows the blocks that it keeps by `mask_slowdown`. The backward pass takes 2.5 forward
+    ones, times `backward_ratio`.
+    """
+
     efficiency: Share
     """Of its matmuls, were there no softmax."""
     vector_flops_per_score: Amount
@@ -60,7 +79,12 @@ class AttentionRates(Part):
 
 
 class Alignment(Part):
-    """For a matmul's columns and contraction. A size is a multiple of both, to be aligned."""
+    """For a matmul's columns and contraction. A size is a multiple of both, to be aligned.
+
+    Any other size is padded, and on NVIDIA gets a kernel that is `slowdown` times slower. XLA may
+    pad and slice instead, which took half that time in our one case. Other vendors' chips do not
+    borrow the slowdown.
+    """
 
     elements: Annotated[int, Field(ge=1, le=4096)] = 1
     row_bytes: Annotated[int, Field(ge=1, le=4096)] = 1
