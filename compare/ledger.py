@@ -1,7 +1,17 @@
 """Prices the candidates, so that no time is counted twice and the lines add up.
 
 Each op has a load on the MXU, the VPU and HBM, scaled so that the largest equals the op's time.
-A cause costs what the op would gain without it. docs/ledger.md gives the order and the reasons.
+A cause costs what the op would gain without it. Causes are charged in this order:
+
+1. Ops that the math does not need are charged their whole time.
+2. Ops that other kernels would replace are charged their time, less those kernels' attainable time.
+3. Spills are charged the bundles by which they lengthen a loop.
+4. Other causes lighten an op's loads, which are scaled only up to the limit in the rule `pricing`.
+5. Costs with no simple fix come next, such as a narrow dimension in the math itself. Those that
+   good kernels pay too are part of the practical limit.
+6. Counters, and an op's distance from its attainable time, are charged only what is left.
+
+If the costs add up to more than the gap, the later ones are scaled down first.
 """
 
 from collections import defaultdict

@@ -1,4 +1,7 @@
-"""Sorts, Fourier transforms and dense linear algebra, as XLA states them."""
+"""Sorts, Fourier transforms and dense linear algebra, as XLA states them.
+
+Solvers have their textbook counts. None of this work counts as matrix-unit FLOPs.
+"""
 
 from . import formulas
 from .work import Call, Family, Work

@@ -1,4 +1,12 @@
-"""Gives an op the work that its Mosaic body, its LLO schedule or the timeline states."""
+"""Gives an op the work that its Mosaic body, its LLO schedule or the timeline states.
+
+A body with no branch or loop that depends on data is counted exactly, and that count stands.
+Otherwise a declared `CostEstimate` replaces the count, unless it only repeats the top of a library
+kernel's range or exceeds it. Splash attention gets the blocks that its mask keeps, where an HLO
+proto holds that mask or its operands list the blocks. Its declared cost is used even if it counts
+no mask, with a warning, unless the mask is known to hide more than half. Its attainable time counts
+only the blocks kept.
+"""
 
 import math
 from collections import defaultdict
