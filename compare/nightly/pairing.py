@@ -1,4 +1,10 @@
-"""Which op of one build is which op of another. XLA numbers them anew each time."""
+"""Which op of one build is which op of another. XLA numbers them anew each time.
+
+Ops pair by `structure` where they have the same opcode, result and operand shapes and fused
+instructions, whatever their layouts. They pair by `source` where their contents changed but their
+scope, source line or steps did not. They pair by `name` where only that, without its number, is the
+same.
+"""
 
 import re
 from collections import defaultdict

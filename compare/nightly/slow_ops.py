@@ -1,4 +1,8 @@
-"""Which ops are slower than in the baseline, by more than chance."""
+"""Which ops are slower than in the baseline, by more than chance.
+
+They fail the gate only if they add up to `min_op_effect_pct`, and the sum of all ops has risen too.
+The chance is corrected for the number of ops and of names that are checked.
+"""
 
 from collections.abc import Sequence
 
