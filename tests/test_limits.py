@@ -1,4 +1,4 @@
-"""Past each limit in docs/inputs.md, the refusal names the file and the cause."""
+"""Past each limit on the inputs (docs/inputs.md), the refusal names the file and the cause."""
 
 import gzip
 import json
