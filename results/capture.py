@@ -18,6 +18,7 @@ class ExecutionMetrics(Result):
 class GpuUtilization(Result):
     gpu_busy_percent: float | None = None
     eu_active_percent: float | None = None
+    """Of the SMs, on NVIDIA's GPUs."""
     eu_stalled_percent: float | None = None
     eu_idle_percent: float | None = None
 
@@ -39,9 +40,11 @@ class InstructionMix(Result):
 
 class ComputeMetrics(Result):
     flops_total: float | None = None
+    """Null with tensor cores. A half-precision instruction counts for two elements."""
     gflops_achieved: float | None = None
     gflops_theoretical: float | None = None
     efficiency_percent: float | None = None
+    """SM throughput, on NVIDIA's GPUs."""
     instruction_mix: InstructionMix = InstructionMix()
 
 

@@ -1,4 +1,9 @@
-"""The walk along a pipeline's waits, to the place that causes them."""
+"""The walk along a pipeline's waits, to the place that causes them.
+
+It starts from every op that waits: downstream if the op is back-pressured, and upstream if it is
+starved. The op at which most walks end is reported. An epoch is stored as a kernel and its ops as
+stages, whose times overlap.
+"""
 
 from collections import Counter, deque
 from dataclasses import dataclass
