@@ -1,4 +1,9 @@
-"""The answer of `comm`. Bytes are for one device; unknown is None."""
+"""The answer of `comm`. Bytes are for one device; unknown is None.
+
+A collective's size is its result for an all-gather, and its operands for the others. A ragged
+all-to-all counts its whole input. An all-reduce that is fused with a slice of its result is a
+reduce-scatter. A start whose end cannot be found has no time, and the report names it.
+"""
 
 from typing import Literal
 

@@ -29,7 +29,7 @@ class OpTime(Result):
     roofline_ns: float | None = None
     """The longer of FLOPs over peak and HBM bytes over bandwidth (model)."""
     shortfall_ns: float | None = None
-    """Its time less its roofline. Negative where the stated cost is too high."""
+    """Its time at the full clock, less its roofline. Negative where the stated cost is too high."""
     efficiency_pct: float | None = None
     bound: str | None = None
     """compute or HBM."""
@@ -128,7 +128,10 @@ class StepTime(Result):
 
 
 class StepSummary(Result):
-    """Medians over the counted steps of all chosen devices."""
+    """Medians over the counted steps of all chosen devices.
+
+    On a TPU the first and the last are not counted, since the capture may have cut them.
+    """
 
     marked: bool
     """False where executions of `module` stand for steps."""
@@ -186,7 +189,8 @@ class ComputeReport(ProfileReport):
     """The chosen ops' self time."""
     span_ns: float | None = None
     idle_ns: float | None = None
-    """Of the chosen devices and steps, whatever the module and the scope."""
+    """Of the chosen devices and steps, whatever the module and the scope. Null where the profiler
+    dropped events."""
     flops: float | None = None
     hbm_bytes: float | None = None
     roofline_ns: float | None = None

@@ -1,4 +1,9 @@
-"""The answer of `memory`. Sizes are for one device; unknown is None."""
+"""The answer of `memory`. Sizes are for one device; unknown is None.
+
+Thread-local allocations do not count. The peak equals the compiler's `peak_memory_in_bytes` unless
+the VMEM heap is higher than the HBM heap, which the compiler then uses in its place. An allocator's
+`peak_bytes` counts reserved and allocated bytes.
+"""
 
 from .base import Result
 from .whole_profile import ProfileReport
