@@ -1,4 +1,14 @@
-"""The attainable time of steps: the kernels that known libraries would make of them, priced."""
+"""The attainable time of steps: the kernels that known libraries would make of them, priced.
+
+Beyond the fusion that the steps declare:
+
+- An elementwise step joins the kernel that makes its input. So does a reduction, unless that kernel
+  is a matmul.
+- A cast, a transpose or another elementwise kernel with only one reader joins that reader.
+- Scores, their softmax and the matmuls that use them are one attention kernel, forward or backward,
+  for heads of up to 576.
+- Any other matmul passes its result through HBM.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Which arrays are in a device's memory at each step, and whether they fit."""
+"""Which arrays are in a device's memory at each step, and whether they fit.
+
+An input is in memory throughout and whole, once for each `repeat` unless it is `shared`. An output
+is there from its step on, once for each `repeat`; one that has the name of its step's input
+replaces that input. An intermediate lives from the fused group that makes it to the last that reads
+it, and repetitions share it unless it has `holds`.
+"""
 
 import math
 from collections import defaultdict

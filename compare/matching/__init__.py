@@ -1,4 +1,9 @@
-"""Which ops do which steps: by the step's own `match`, else by name, else by structure."""
+"""Which ops do which steps: by the step's own `match`, else by name, else by structure.
+
+To bound the time in a deep model, matching considers only the last 32 matmuls before a step. If
+identical steps and ops would form more than 50,000 pairs, the ops are divided among the steps in
+order.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

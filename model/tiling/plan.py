@@ -1,4 +1,10 @@
-"""A nest with its blocks and its order: what it moves, holds and computes, and its time."""
+"""A nest with its blocks and its order: what it moves, holds and computes, and its time.
+
+A block is copied whenever its index changes. VMEM holds two buffers for each block that moves, the
+accumulators, and the f32 results that wait for another unit. Compute is the busiest of the MXU, the
+VPU and the load and store slots, plus a grid step's overhead. A mask skips only the blocks that it
+hides wholly. Spills are in proportion to the registers that are lacking.
+"""
 
 import math
 from dataclasses import dataclass

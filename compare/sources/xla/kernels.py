@@ -1,6 +1,6 @@
 """Gives an op the work that its Mosaic body, its LLO schedule or the timeline states.
 
-A body with no branch or loop that depends on data is counted exactly, and that count stands.
+Where no branch or loop of the body depends on data, the body's count stands.
 Otherwise a declared `CostEstimate` replaces the count, unless it only repeats the top of a library
 kernel's range or exceeds it. Splash attention gets the blocks that its mask keeps, where an HLO
 proto holds that mask or its operands list the blocks. Its declared cost is used even if it counts
