@@ -123,6 +123,7 @@ class Bench:
                 places = {"profile": profile, "db": Path(folder, "runs.duckdb")}
                 if prepare:
                     prepare(places["db"])
+                measure([PYTHON, "-c", READ, path])  # or only the first command waits for the disk
                 return measure([str(word).format(**places) for word in command])
 
         return self.timed(f"{label} on {path.parent.name}", run)
@@ -130,6 +131,7 @@ class Bench:
     def ours(self, path, command="main job"):
         words = {
             "main job": ["{profile}"],
+            "JSON": ["{profile}", "--format", "json"],
             "--db": ["{profile}", "--db", "{db}"],
             "ingest": ["ingest", "{profile}", "--db", "{db}"],
         }.get(command, [command, "{profile}"])
@@ -147,9 +149,7 @@ class Bench:
         shutil.copy(first, db)
 
     def python(self, path, label, code):
-        return self.timed(
-            f"{label} on {path.parent.name}", lambda: measure([PYTHON, "-c", code, path])
-        )
+        return self.on(path, label, [PYTHON, "-c", code, f"{{profile}}/{path.name}"])
 
     def peer(self, peer, name, megabytes):
         """The command that it ran, and its usage."""
@@ -207,13 +207,23 @@ def commands(bench):
 
 def xprof_rs(bench):
     """The main job against xprof-rs. The targets are 4 times its time at 100 MB, and 1 at 1 GB."""
-    yield "capture", "MB", "reading it", "main job", "xprof-rs", "its command", "ours over its"
+    yield (
+        "capture",
+        "MB",
+        "reading it",
+        "main job",
+        "as JSON",
+        "xprof-rs",
+        "its command",
+        "ours over its",
+    )
     for name in TPUS:
         for megabytes, limit in ((100, 4), (1000, 1)):
             ours, path = bench.ours(bench.input(name, megabytes)), bench.input(name, megabytes)
             command, other = bench.peer("xprof-rs", name, megabytes)
             floor = f"{bench.python(path, 'reading', READ).wall_s:.2f} s"
-            cells = shown(ours), shown(other), f"`{command}`", times(ours, other, limit)
+            with_id = f"{bench.ours(path, 'JSON').wall_s:.2f} s"
+            cells = shown(ours), with_id, shown(other), f"`{command}`", times(ours, other, limit)
             yield name, size(path), floor, *cells
 
 
