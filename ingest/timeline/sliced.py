@@ -18,7 +18,8 @@ from .sampling import Kind, sample_plane
 from .scratch import Scratch
 from .xplane_tuned import ALL, Line, Plane, Slice, XPlaneFile
 
-SLICE_METADATA_BYTES = 8 << 20
+SLICE_METADATA_BYTES = 48 << 20
+"""Over the files that are read at once. Only the planes of one slice are sampled side by side."""
 
 _SAMPLES = {
     "device_facts": ("plane",),
@@ -49,7 +50,7 @@ def reduce_in_slices(
     scratch.set_flags(cut_short=False, with_gpus=xplane.has_gpus)
     is_main_job = wanted == Wanted()
     pieces = xplane.slices(
-        SLICE_METADATA_BYTES if is_main_job else float("inf"),
+        SLICE_METADATA_BYTES / scratch.files if is_main_job else float("inf"),
         with_host_lines=not (is_main_job and xplane.has_tpus),
     )
     events = None
