@@ -43,6 +43,8 @@ class ExportedProgram(StoredProgram):
         of_device = f"SELECT name, value FROM _stored.counters {_PLACE} AND op IS NULL"
         rows = self.store.rows(of_device, *key, *found.place)
         found.counters = {row["name"]: row["value"] for row in rows}
+        if found.cost.time_ns and (idle_ns := found.counters.get("idle_ns")) is not None:
+            found.cost.period_ns = found.cost.time_ns + idle_ns
         said_otherwise = text("warning.one-execution"), text("measuring.last-cut")
         found.warnings = [warning for warning in found.warnings if warning not in said_otherwise]
         if (turns := round(found.counters.get("mean_of") or 1)) > 1:

@@ -183,3 +183,13 @@ def test_compiled_kernels_are_not_told_to_compile():
     findings = api.analyze(SHARED / "h100/torch_gpt_5_compiled/profile").findings
     fixes = [finding.fix for finding in findings if finding.rule == "unfused-chain"]
     assert fixes and not fixes[0].startswith("Wrap")
+
+
+@needs_shared
+def test_the_mfu_of_a_single_step_counts_its_idle_time():
+    """The GPU works for a ninth of this step. An MI300X's bf16 peak is 1307.4 TFLOP/s."""
+    analysis = api.analyze(SHARED / "public" / "torch-mi300-bert")
+    possible_flops = 1307.4e3 * analysis.measured.period_ns
+    assert analysis.measured.period_ns > 8 * analysis.time_ns
+    expected_pct = 100 * analysis.theory.mxu_flops / possible_flops
+    assert analysis.overview.mfu_pct == pytest.approx(expected_pct, rel=1e-3)
