@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -18,6 +19,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # the command collects rarely too
+
+CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+TESTED_ON_ALL_CORES = ("ingest", "store", "distant")
+"""These folders test the code that splits its work over threads."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Each worker keeps to its share of the cores, as DuckDB's threads slow the others down."""
+    if CORES and (worker := getattr(item.config, "workerinput", None)):
+        own = CORES[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]]
+        needs_all = item.path.parent.name in TESTED_ON_ALL_CORES
+        os.sched_setaffinity(0, CORES if needs_all or not own else own)
 
 
 @pytest.fixture
