@@ -25,6 +25,7 @@ def was_interrupted() -> bool:
 def _interrupt(number: int, _: object) -> None:
     if not _received:  # a key that is held down must not cut the cleaning short
         _received.append(number)
+        sys.unraisablehook = lambda _: None  # in a finalizer, Python would print the interruption
         raise KeyboardInterrupt  # so that temporary folders and child processes are cleaned up
 
 

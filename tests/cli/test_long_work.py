@@ -57,7 +57,7 @@ def test_no_progress_in_a_log_or_for_short_work(monkeypatch, stream, quiet_s):
 
 # The real command, with one step that says when it has begun and would then take for ever.
 ENDLESS = """
-import duckdb, hashlib, signal, tempfile, time
+import duckdb, hashlib, signal, tempfile, time, weakref
 from tpuperf_gap.cli import main
 from tpuperf_gap.ingest import capture, digests, timeline_files
 
@@ -76,6 +76,10 @@ def parser(*_, **__):
         print(flush=True)
         time.sleep(1000)
 
+def finalizer(*_, **__):
+    weakref.finalize(set(), parser)  # Python prints what is raised in one, and goes on
+    time.sleep(1000)
+
 signal.signal(signal.SIGINT, signal.default_int_handler)
 {}
 main()
@@ -87,6 +91,7 @@ main()
     [
         ("capture.read_hlo = query", signal.SIGINT),
         ("capture.read_hlo = native_code", signal.SIGINT),
+        ("capture.read_hlo = finalizer", signal.SIGINT),
         ("timeline_files.reduce_file = parser", signal.SIGINT),
         ("digests.file_digest = parser", signal.SIGTERM),
     ],
