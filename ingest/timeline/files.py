@@ -16,7 +16,7 @@ from ..recognize import describe_damage
 from ..workers import Share, Workers
 from .reduce import Reduced, reduce_timeline, stats_used
 from .scratch import Scratch, scratch_database
-from .tables import Timeline
+from .tables import Timeline, has_tpus
 
 
 def tuned_reader_is_built() -> bool:
@@ -40,7 +40,8 @@ def reduce_file(
         every_stat = wanted.events or wanted.contents
         timeline = _read_whole(path, is_xplane, None if every_stat else stats_used(wanted))
         _refuse_if_empty(path, len(timeline.tables["planes"]))
-        if not is_xplane and replace(wanted, op_spans=False) == Wanted() and _has_tpus(timeline):
+        is_main_job = replace(wanted, op_spans=False) == Wanted()
+        if not is_xplane and is_main_job and has_tpus(_plane_names(timeline)):
             # Its host's events are parsed by now. An idle TPU would have the file parsed again.
             wanted = replace(wanted, steps=True, host_activity=True)
         reduced = reduce_timeline(timeline, scratch, wanted)
@@ -84,9 +85,8 @@ def _read_whole(
         return read_with_protobuf(path, wanted_event_stats)
 
 
-def _has_tpus(timeline: Timeline) -> bool:
-    names = (name for rows in pieces(timeline.tables["planes"]) for name in rows["name"])
-    return any(str(name).startswith("/device:TPU") for name in names)
+def _plane_names(timeline: Timeline) -> list[str]:
+    return [str(name) for rows in pieces(timeline.tables["planes"]) for name in rows["name"]]
 
 
 def _refuse_if_empty(path: Path, planes: int) -> None:

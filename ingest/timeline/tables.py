@@ -1,6 +1,7 @@
 """The tables that every timeline reader gives. Rows refer to each other by row number."""
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -91,3 +92,7 @@ class Inflater:
         if self._left_bytes < 0:
             raise ValueError(f"its stats inflate past the limit of {MAX_INFLATED_BYTES >> 20} MiB")
         return text.decode(errors="replace")
+
+
+def has_tpus(plane_names: Iterable[str]) -> bool:
+    return any(name.startswith("/device:TPU") for name in plane_names)

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from ...protos.xplane_pb2 import XPlane, XSpace, XStat
 from .builder import Event, Stat, TimelineBuilder
-from .tables import Inflater, Timeline
+from .tables import Inflater, Timeline, has_tpus
 
 _COLUMNS = {
     "double_value": "double_value",
@@ -31,7 +31,7 @@ def read_with_protobuf(path: Path, wanted_event_stats: Collection[str] | None = 
     except DecodeError:
         raise ValueError("it does not parse") from None
     builder, inflater = TimelineBuilder(wanted_event_stats), Inflater()
-    has_tpu = any(p.name.startswith("/device:TPU") for p in space.planes)
+    has_tpu = has_tpus(plane.name for plane in space.planes)
     for plane in space.planes:
         if wanted_event_stats is not None and has_tpu and plane.name.startswith("/host:"):
             plane.ClearField("lines")

@@ -15,7 +15,7 @@ from .columns import (
     stats_table,
     texts,
 )
-from .tables import Timeline
+from .tables import Timeline, has_tpus
 from .wire import Extent, WireFile
 
 _PLANES, _LINES, _EVENTS = 1, 3, 4
@@ -155,7 +155,7 @@ class XPlaneFile:
         self.header = Timeline({}, texts(space.hostnames).to_pylist(), problems)
         names = [name_and_time(file.head(extent, _LINES))[0] for extent in self.plane_extents]
         self.has_gpus = any(name.startswith("/device:GPU") for name in names)
-        self.has_tpus = any(name.startswith("/device:TPU") for name in names)
+        self.has_tpus = has_tpus(names)
         self.plane_names = names
 
     def slices(self, metadata_bytes: float, *, with_host_lines: bool = True) -> Iterator[Slice]:
