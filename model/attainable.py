@@ -136,7 +136,7 @@ def aligned_size(hardware: Hardware, size: int, dtype: str) -> int:
 
 def misalignment_slowdown(hardware: Hardware, dot: Dot) -> float:
     """How many times longer the matrix units take than `attainable_ns` allows, for odd sizes."""
-    dtype = max(dot.dtypes, key=lambda dtype: BITS.get(dtype, 16), default="bf16")
+    dtype = dot.widest_dtype
     odd = [size for size in (dot.n, dot.k) if size > 1 and not is_aligned(hardware, size, dtype)]
     padding = math.prod(round_up(size, _least_multiple(hardware, dtype)) / size for size in odd)
     # True f32 runs on the vector units, which take any size.

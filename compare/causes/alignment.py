@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...basics.dtypes import BITS
 from ...model import Hardware
 from ...model.attainable import aligned_size, is_aligned
 from ...texts import text
@@ -36,7 +35,7 @@ def _by_odd_size(hardware: Hardware, ops: list[Op]) -> dict[tuple[int, int], dic
     """By the size, and the one to use instead."""
     with_size: dict[tuple[int, int], dict[Op, None]] = defaultdict(dict)
     for op in (op for op in ops if op.dots and not op.kernel and not op.attention):
-        dtype = max(_main_dot(op).dtypes, key=lambda dtype: BITS.get(dtype, 16), default="bf16")
+        dtype = _main_dot(op).widest_dtype
         if size := odd_size(hardware, op, dtype):
             members = dict.fromkeys([op, *_padding_around(op)])
             with_size[size, aligned_size(hardware, size, dtype)] |= members

@@ -26,18 +26,29 @@ def precision_choices(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator
         if _gets_a_slow_kernel(case, op, hardware, "f32") and (time_ns := case.op_times_ns.get(op))
     }
     one_pass_ns |= odd_ns
-    site = text("f32-matmuls.site")
     if one_pass_ns:
-        slow, after_ns = list(one_pass_ns), sum(one_pass_ns.values())
-        facts = _facts(case, slow, after_ns) | {"precision": slow[0].dots[0].precision}
-        found = CandidateFinding("full-f32-matmuls", slow, facts, after_ns=after_ns, site=site)
-        found.after_by_op_ns = one_pass_ns
-        yield _as_a_choice(case, found)
+        yield _as_a_choice(case, _one_pass(case, one_pass_ns))
         yield from (_as_a_choice(case, each) for each in misaligned_in_one_pass(hardware, odd_ns))
+    if found := _bf16(case, hardware, ops, one_pass_ns):
+        yield _as_a_choice(case, found)
 
+
+def _one_pass(case: Case, one_pass_ns: dict[Op, float]) -> CandidateFinding:
+    slow, after_ns = list(one_pass_ns), sum(one_pass_ns.values())
+    facts = _facts(case, slow, after_ns) | {"precision": slow[0].dots[0].precision}
+    site = text("f32-matmuls.site")
+    return CandidateFinding(
+        "full-f32-matmuls", slow, facts, after_ns=after_ns, after_by_op_ns=one_pass_ns, site=site
+    )
+
+
+def _bf16(
+    case: Case, hardware: Hardware, ops: list[Op], one_pass_ns: dict[Op, float]
+) -> CandidateFinding | None:
+    """What it gains beyond one pass, where that is worth saying."""
     wide = [op for op in ops if any(map(_is_f32, op.dots))]
     if not wide:
-        return
+        return None
     before_ns = {op: one_pass_ns.get(op, case.op_times_ns.get(op, 0)) for op in wide}
     after_ns = {op: _in_bf16_ns(case, op, hardware) for op in wide}
     # A user's kernel that is slow for other reasons stays as slow for its work.
@@ -66,13 +77,13 @@ def precision_choices(case: Case, hardware: Hardware, ops: list[Op]) -> Iterator
         facts["casts"] = modelled(casts_ns, "ns")
     gain_ns -= casts_ns
     gaining = [op for op in gains_ns if gains_ns[op]]
+    site = text("f32-matmuls.site")
     found = CandidateFinding(
         "f32-matmuls", gaining, facts, [], "medium", saves_ns=gain_ns, site=site, in_ledger=False
     )
     besides = "activations" if len(before_ns) > len(wide) else "overlaps"
     found.remark = f"f32-matmuls.{'casts' if 'casts' in facts else besides}"
-    if gain_ns > limits["low_share"] * case.time_ns:
-        yield _as_a_choice(case, found)
+    return found if gain_ns > limits["low_share"] * case.time_ns else None
 
 
 def _as_a_choice(case: Case, found: CandidateFinding) -> CandidateFinding:

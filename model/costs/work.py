@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from ...basics.dtypes import BITS
 from ...basics.shapes import Array
 
 
@@ -54,6 +55,10 @@ class Dot:
     value_number: int | None = None
     """Equal for two dots that compute the same thing from the same inputs."""
     scope: str | None = None
+
+    @property
+    def widest_dtype(self) -> str:
+        return max(self.dtypes, key=lambda dtype: BITS.get(dtype, 16), default="bf16")
 
     @property
     def label(self) -> str:
